@@ -1,0 +1,102 @@
+"""The programs that act on the API server: controller manager, scheduler and simulated nodes."""
+
+from pathlib import Path
+
+from portal.sandbox.apiserver import ApiServer, kubernetes_service
+from portal.sandbox.certificates import Certificates
+from portal.sandbox.child import Layer, Service
+from portal.sandbox.ground import Ground
+from portal.sandbox.kubeapi import KubeApi, KubeError
+from portal.sandbox.launcher import python_module
+from portal.sandbox.nodes import hardware
+from portal.sandbox.ports import LOOPBACK
+from portal.sandbox.probes import answers
+
+# Five missed heartbeats: soon enough to test a lost node, too long for a busy machine to fake one.
+NODE_GRACE_SECONDS = 5 * hardware.HEARTBEAT_SECONDS
+
+UNTHROTTLED = ["--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000"]
+
+
+def controller_manager(
+    ground: Ground, certificates: Certificates, apiserver: ApiServer, api: KubeApi
+) -> Service:
+    argv: list[str | Path] = [
+        ground.programs.path("kube-controller-manager"),
+        f"--kubeconfig={apiserver.kubeconfigs['controllers']}",
+        "--secure-port=0",
+        "--use-service-account-credentials",
+        f"--service-account-private-key-file={ground.directory.secret_file('service-accounts.key')}",
+        f"--root-ca-file={certificates.authority}",
+        f"--node-monitor-grace-period={NODE_GRACE_SECONDS}s",
+        "--node-monitor-period=2s",
+        # The default is a folder under /usr, which it would create.
+        f"--flex-volume-plugin-dir={ground.directory.folder('volume-plugins')}",
+        *UNTHROTTLED,
+    ]
+    return kubernetes_service(
+        "controllers", argv, lambda: _fills_in_a_quota(api), consumable_capacity=True
+    )
+
+
+def scheduler(ground: Ground, certificates: Certificates, apiserver: ApiServer) -> Service:
+    port = ground.ports.reserve()
+    argv: list[str | Path] = [
+        ground.programs.path("kube-scheduler"),
+        f"--kubeconfig={apiserver.kubeconfigs['scheduler']}",
+        f"--bind-address={LOOPBACK}",
+        f"--secure-port={port}",
+        f"--tls-cert-file={certificates.certificate}",
+        f"--tls-private-key-file={certificates.key}",
+        *UNTHROTTLED,
+    ]
+    is_ready = answers(f"https://{LOOPBACK}:{port}/readyz", certificates.client_context())
+    return kubernetes_service("scheduler", argv, is_ready, consumable_capacity=True)
+
+
+def nodes(
+    ground: Ground,
+    certificates: Certificates,
+    apiserver: ApiServer,
+    api: KubeApi,
+    registry_port: int,
+) -> Service:
+    kubelet_port = ground.ports.reserve()
+    registry_answers = answers(f"http://{LOOPBACK}:{registry_port}/v2/")
+
+    def is_ready() -> bool:
+        try:
+            return registry_answers() and all(
+                hardware.is_in_service(node) and hardware.kubelet_port(node) == kubelet_port
+                for node in api.get(hardware.NODES, labelSelector=hardware.SIMULATED)["items"]
+                if not hardware.is_offline(node)
+            )
+        except KubeError:
+            return False
+
+    argv = python_module(
+        "portal.sandbox.nodes",
+        f"--kubeconfig={apiserver.kubeconfigs['admin']}",
+        f"--certificates={certificates.key.parent}",
+        f"--state={ground.directory.folder('nodes')}",
+        f"--kubelet-port={kubelet_port}",
+        f"--registry-port={registry_port}",
+    )
+    return Service("nodes", argv, layer=Layer.CLUSTER, is_ready=is_ready)
+
+
+def _fills_in_a_quota(api: KubeApi) -> bool:
+    """The manager reports itself healthy well before its controllers work, so give one a task."""
+    quota = {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"name": "readiness", "namespace": "kube-public"},
+        "spec": {"hard": {"pods": "0"}},
+    }
+    try:
+        if not api.apply(quota).get("status", {}).get("hard"):
+            return False
+        api.delete(api.path_of(quota))
+    except KubeError:
+        return False
+    return True

@@ -1,0 +1,41 @@
+import argparse
+import logging
+from functools import partial
+from pathlib import Path
+
+from portal.sandbox.certificates import Certificates
+from portal.sandbox.kubeapi import KubeApi
+from portal.sandbox.nodes.devices import Devices
+from portal.sandbox.nodes.hardware import register_demo_hardware
+from portal.sandbox.nodes.heartbeat import Heartbeat
+from portal.sandbox.nodes.kubelet import Kubelet
+from portal.sandbox.nodes.logs import LogHandler
+from portal.sandbox.nodes.registry import RegistryHandler
+from portal.sandbox.serving import LoopbackServer
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m portal.sandbox.nodes")
+    parser.add_argument("--kubeconfig", type=Path, required=True)
+    parser.add_argument("--certificates", type=Path, required=True)
+    parser.add_argument("--state", type=Path, required=True)
+    parser.add_argument("--kubelet-port", type=int, required=True)
+    parser.add_argument("--registry-port", type=int, required=True)
+    options = parser.parse_args()
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+
+    api = KubeApi.from_kubeconfig(options.kubeconfig)
+    devices = Devices(api, options.state)
+    tls = Certificates.kept_in(options.certificates).server_context(require_client=True)
+    register_demo_hardware(api)
+    LoopbackServer(
+        options.kubelet_port, partial(LogHandler, api, devices), tls
+    ).serve_in_background()
+    Heartbeat(api, options.kubelet_port).start()
+    Kubelet(api, devices).start()
+    # Last, because its answer is what tells the supervisor that the simulator is up.
+    LoopbackServer(options.registry_port, RegistryHandler).serve_forever(poll_interval=5)
+
+
+if __name__ == "__main__":
+    main()

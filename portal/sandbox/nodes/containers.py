@@ -1,0 +1,151 @@
+"""The life of one container, a step at a time: pull, run, end, back off, run again."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+
+from portal.sandbox.kubeapi import Object
+from portal.sandbox.nodes.shell import Trace
+from portal.sandbox.nodes.timestamps import moment_of, stamp
+
+RUNTIME = "sandbox://"
+PULL_ERROR_SECONDS = 2
+FIRST_BACK_OFF, LONGEST_BACK_OFF, BACK_OFF_RESET = 10, 300, 600
+EXIT_REASONS = {0: "Completed", 137: "OOMKilled"}
+SIGTERM_EXIT = 143
+
+
+@dataclass(frozen=True)
+class Step:
+    """A container's next status, and when it will change again of its own accord."""
+
+    status: Object
+    changes_at: float = math.inf
+
+
+def start_of(status: Object, run: Object) -> float:
+    """When a run began. Status times are whole seconds, so our ids carry the microseconds."""
+    container_id: str = run.get("containerID") or status.get("containerID", "")
+    if container_id.startswith(RUNTIME):
+        return int(container_id[-16:], 16) / 1e6
+    return moment_of(run["startedAt"]) if run.get("startedAt") else 0
+
+
+def back_off(restarts: int, ran_for: float) -> int:
+    if restarts == 0 or ran_for >= BACK_OFF_RESET:
+        return 0
+    return min(FIRST_BACK_OFF << (restarts - 1), LONGEST_BACK_OFF)
+
+
+class Container:
+    def __init__(self, pod: Object, spec: Object, trace: Trace, now: float) -> None:
+        self._pod = pod
+        self._spec = spec
+        self._trace = trace
+        self._now = now
+        self._status = status_of(pod, spec["name"]) or {
+            "name": spec["name"],
+            "image": spec["image"],
+            "imageID": "",
+            "restartCount": 0,
+            "lastState": {},
+        }
+
+    def next_step(self) -> Step:
+        state = self._status.get("state", {})
+        last_run = self._status.get("lastState", {}).get("terminated")
+        if "deletionTimestamp" in self._pod["metadata"]:
+            return self._kill(state, last_run)
+        if "running" in state:
+            return self._run(self._status, start_of(self._status, state["running"]))
+        if "terminated" in state:
+            if not will_restart(self._pod, state["terminated"]):
+                return Step(self._status)
+            return self._restart(state["terminated"])
+        if last_run:
+            return self._restart(last_run)
+        if "missing" in self._spec["image"]:
+            return self._fail_to_pull()
+        return self._start(self._status)
+
+    def _start(self, status: Object) -> Step:
+        identity = f"{self._pod['metadata']['uid']}/{self._spec['name']}"
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:48]
+        container_id = f"{RUNTIME}{digest}{int(self._now * 1e6):016x}"
+        started = {**status, "containerID": container_id, "imageID": self._spec["image"]}
+        return self._run(started, self._now)
+
+    def _run(self, status: Object, start: float) -> Step:
+        end = start + self._trace.duration
+        if self._now < end:
+            return Step(_in_state(status, "running", startedAt=stamp(start)), end)
+        return _end(status, self._trace.exit_code, start, end)
+
+    def _restart(self, last_run: Object) -> Step:
+        status = {**self._status, "lastState": {"terminated": last_run}}
+        ended = moment_of(last_run["finishedAt"]) if last_run.get("finishedAt") else 0
+        delay = back_off(status["restartCount"], ended - start_of(status, last_run))
+        if self._now >= ended + delay:
+            return self._start({**status, "restartCount": status["restartCount"] + 1})
+        minutes, seconds = divmod(delay, 60)
+        pod = "{name}_{namespace}({uid})".format_map(self._pod["metadata"])
+        message = (
+            f"back-off {f'{minutes}m' if minutes else ''}{seconds}s restarting failed "
+            f"container={self._spec['name']} pod={pod}"
+        )
+        waiting = _in_state(status, "waiting", reason="CrashLoopBackOff", message=message)
+        return Step(waiting, ended + delay)
+
+    def _fail_to_pull(self) -> Step:
+        image = self._spec["image"]
+        error = f'failed to pull and unpack image "{image}": not found'
+        first_try = self._pod["status"].get("startTime")
+        gives_up = (moment_of(first_try) if first_try else self._now) + PULL_ERROR_SECONDS
+        if self._now < gives_up:
+            failed = _in_state(self._status, "waiting", reason="ErrImagePull", message=error)
+            return Step(failed, gives_up)
+        message = f'Back-off pulling image "{image}": ErrImagePull: {error}'
+        return Step(_in_state(self._status, "waiting", reason="ImagePullBackOff", message=message))
+
+    def _kill(self, state: Object, last_run: Object | None) -> Step:
+        if "terminated" in state:
+            return Step(self._status)
+        if "running" in state:
+            start = start_of(self._status, state["running"])
+            if start + self._trace.duration <= self._now:
+                return self._run(self._status, start)
+            return _end(self._status, SIGTERM_EXIT, start, self._now)
+        never_ran = {
+            "exitCode": 137,
+            "reason": "ContainerStatusUnknown",
+            "message": "The container could not be located when the pod was terminated",
+        }
+        return Step(_in_state(self._status, "terminated", **(last_run or never_ran)))
+
+
+def status_of(pod: Object, container: str) -> Object | None:
+    statuses = pod["status"].get("containerStatuses", [])
+    return next((status for status in statuses if status["name"] == container), None)
+
+
+def will_restart(pod: Object, run: Object) -> bool:
+    policy = pod["spec"]["restartPolicy"]
+    if "deletionTimestamp" in pod["metadata"]:
+        return False
+    return bool(policy == "Always" or (policy == "OnFailure" and run["exitCode"]))
+
+
+def _end(status: Object, exit_code: int, start: float, end: float) -> Step:
+    run = {
+        "exitCode": exit_code,
+        "reason": EXIT_REASONS.get(exit_code, "Error"),
+        "startedAt": stamp(start),
+        "finishedAt": stamp(end),
+        "containerID": status.get("containerID", ""),
+    }
+    return Step(_in_state(status, "terminated", **run))
+
+
+def _in_state(status: Object, state: str, **details: object) -> Object:
+    running = state == "running"
+    return {**status, "state": {state: details}, "ready": running, "started": running}

@@ -1,0 +1,104 @@
+"""Moves the pods of every simulated node along, one status at a time."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from portal.sandbox.kubeapi import KubeApi, Object
+from portal.sandbox.nodes import hardware
+from portal.sandbox.nodes.containers import Container
+from portal.sandbox.nodes.devices import Devices
+from portal.sandbox.nodes.informer import Informer, key_of
+from portal.sandbox.nodes.pod_status import FINISHED, pod_status
+from portal.sandbox.nodes.shell import trace_container
+from portal.sandbox.nodes.workqueue import WorkQueue
+
+MANUAL = "sandbox/manual"
+NAMESPACES = "/api/v1/namespaces"
+
+
+class Kubelet:
+    def __init__(self, api: KubeApi, devices: Devices) -> None:
+        self._api = api
+        self._devices = devices
+        self._queue = WorkQueue(self._sync)
+        self._pods = Informer(
+            api, "/api/v1/pods", self._pod_changed, fieldSelector="spec.nodeName!="
+        )
+        self._nodes = Informer(
+            api,
+            hardware.NODES,
+            partial(self._surroundings_changed, lambda pod: pod["spec"]["nodeName"]),
+            labelSelector=hardware.SIMULATED,
+        )
+        self._namespaces = Informer(
+            api,
+            NAMESPACES,
+            partial(self._surroundings_changed, lambda pod: pod["metadata"]["namespace"]),
+        )
+
+    def start(self) -> None:
+        for informer in (self._nodes, self._namespaces, self._pods):
+            informer.start()
+        self._devices.forget_all_but(self._pods.all())
+        self._queue.start(workers=4)
+
+    def _pod_changed(self, before: Object | None, after: Object | None) -> None:
+        if after:
+            self._queue.add(key_of(after))
+        elif before:
+            self._devices.forget(before)
+
+    def _surroundings_changed(
+        self, place_of: Callable[[Object], str], _: Object | None, place: Object | None
+    ) -> None:
+        if place:
+            for pod in self._pods.all():
+                if place_of(pod) == key_of(place):
+                    self._queue.add(key_of(pod))
+
+    def _sync(self, key: str) -> None:
+        """Make at most one write. Its own watch event brings the pod back for the next."""
+        pod = self._pods.get(key)
+        if not pod or not self._is_ours(pod):
+            return
+        if pod["status"]["phase"] not in FINISHED:
+            self._advance(pod)
+        # A grace period of zero means that only finalizers, which are not ours, keep the pod.
+        elif pod["metadata"].get("deletionGracePeriodSeconds") and self._is_still_ours(pod):
+            self._api.delete(
+                hardware.pod_path(pod),
+                gracePeriodSeconds=0,
+                preconditions={name: pod["metadata"][name] for name in ("uid", "resourceVersion")},
+            )
+
+    def _advance(self, pod: Object) -> None:
+        traces = [
+            (spec, trace_container(pod, spec, partial(self._devices.gpus_of, pod, spec)))
+            for spec in pod["spec"]["containers"]
+        ]
+        now = time.time()
+        steps = [Container(pod, spec, trace, now).next_step() for spec, trace in traces]
+        status = pod_status(pod, [step.status for step in steps], now)
+        if status.items() <= pod["status"].items():
+            self._queue.add(key_of(pod), min(step.changes_at for step in steps) - now)
+        # A first start is spared the second look: the scheduler gave the watches time enough.
+        elif "startTime" not in pod["status"] or self._is_still_ours(pod):
+            unchanged = {"resourceVersion": pod["metadata"]["resourceVersion"]}
+            path = f"{hardware.pod_path(pod)}/status"
+            self._api.patch(path, {"metadata": unchanged, "status": status})
+
+    def _is_ours(self, pod: Object) -> bool:
+        node = self._nodes.get(pod["spec"]["nodeName"])
+        return _may_act(pod, node, self._namespaces.get(pod["metadata"]["namespace"]))
+
+    def _is_still_ours(self, pod: Object) -> bool:
+        """Ask the server: a test that annotates and then deletes can outrun a separate watch."""
+        node = self._api.find(f"{hardware.NODES}/{pod['spec']['nodeName']}")
+        return _may_act(pod, node, self._api.find(f"{NAMESPACES}/{pod['metadata']['namespace']}"))
+
+
+def _may_act(pod: Object, node: Object | None, namespace: Object | None) -> bool:
+    if not node or not namespace or hardware.is_offline(node):
+        return False
+    return not any(MANUAL in each["metadata"].get("annotations", {}) for each in (pod, namespace))

@@ -1,0 +1,109 @@
+"""Works out what a container would print, and when and how it would end, without running it."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from portal.sandbox.kubeapi import Object
+from portal.sandbox.nodes.nvidia_smi import Gpu, nvidia_smi
+from portal.sandbox.nodes.shell_syntax import SimpleCommand, parse
+
+SHELLS = {"sh", "bash", "dash", "ash"}
+SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+# Called only if the command asks, since finding out costs requests.
+FindGpus = Callable[[], Sequence[Gpu]]
+
+
+@dataclass
+class Trace:
+    """Each piece of output with its time, in seconds from the start. `duration` may be infinite."""
+
+    output: list[tuple[float, str]] = field(default_factory=list)
+    duration: float = 0
+    exit_code: int = 0
+
+    def write(self, text: str) -> None:
+        self.output.append((self.duration, text))
+
+
+def trace_container(pod: Object, container: Object, find_gpus: FindGpus) -> Trace:
+    declared: dict[str, str] = {}
+    for variable in container.get("env", []):
+        declared[variable["name"]] = expand_references(variable.get("value", ""), declared)
+    if "command" not in container:
+        return Trace(duration=math.inf)  # The image's own entrypoint.
+    argv = [
+        expand_references(w, declared) for w in container["command"] + container.get("args", [])
+    ]
+    return trace_command(argv, {"HOSTNAME": pod["metadata"]["name"], **declared}, find_gpus)
+
+
+def expand_references(text: str, variables: Mapping[str, str]) -> str:
+    """Kubernetes' own expansion: `$$` is a dollar, and `$(NAME)` its value if it has one."""
+    return re.sub(
+        r"\$\$|\$\(([^)]*)\)",
+        lambda found: "$" if found[1] is None else variables.get(found[1], found[0]),
+        text,
+    )
+
+
+def trace_command(argv: list[str], environment: Mapping[str, str], find_gpus: FindGpus) -> Trace:
+    if PurePosixPath(argv[0]).name in SHELLS:
+        flags = ""
+        for argument in argv[1:]:
+            if re.fullmatch(r"-[a-z]+", argument):
+                flags += argument
+            elif "c" in flags:
+                return _run(parse(argument, environment), find_gpus, exit_on_error="e" in flags)
+    return _run([SimpleCommand(argv)], find_gpus, exit_on_error=False)
+
+
+def _run(commands: Iterable[SimpleCommand], find_gpus: FindGpus, *, exit_on_error: bool) -> Trace:
+    trace = Trace()
+    previous_separator = ";"
+    for command in commands:
+        skipped = previous_separator == ("&&" if trace.exit_code else "||")
+        previous_separator = command.separator
+        if command.words is None:
+            trace.duration = math.inf
+        elif not skipped:
+            trace.exit_code = _execute(command.words, trace, find_gpus)
+            fatal = exit_on_error and trace.exit_code and command.separator not in {"&&", "||"}
+            if fatal or command.words[0] == "exit":
+                break
+        if trace.duration == math.inf:
+            break
+    return trace
+
+
+def _execute(words: list[str], trace: Trace, find_gpus: FindGpus) -> int:
+    match [PurePosixPath(words[0]).name, *words[1:]]:
+        case ["echo", "-n", *text]:
+            trace.write(" ".join(text))
+        case ["echo", *text]:
+            trace.write(" ".join(text) + "\n")
+        case ["exit"]:
+            return trace.exit_code
+        case ["exit", code, *_] if re.fullmatch(r"[0-9]{1,9}", code):
+            return int(code) % 256
+        case ["exit", code, *_]:
+            trace.write(f"sh: exit: Illegal number: {code}\n")
+            return 2
+        case ["sleep", interval] if interval not in {"inf", "infinity"}:
+            if not (parts := re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)([smhd]?)", interval)):
+                trace.write(f"sleep: invalid time interval '{interval}'\n")
+                return 1
+            trace.duration += float(parts[1]) * SECONDS[parts[2]]
+        case ["nvidia-smi", *arguments]:
+            if not (gpus := find_gpus()):
+                trace.write("sh: nvidia-smi: command not found\n")
+                return 127
+            exit_code, lines = nvidia_smi(arguments, gpus)
+            trace.write("".join(f"{line}\n" for line in lines))
+            return exit_code
+        case _:
+            trace.duration = math.inf
+    return 0

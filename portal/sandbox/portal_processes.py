@@ -1,0 +1,41 @@
+"""The portal's own processes, as a production deployment would run them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from portal.sandbox.child import Service
+from portal.sandbox.launcher import Command, python_module
+from portal.sandbox.ports import LOOPBACK
+from portal.sandbox.probes import answers
+
+
+def address(host: str, port: int) -> str:
+    """Where a browser on this machine finds a server that is bound to `host`."""
+    return f"http://{LOOPBACK if host in {'0.0.0.0', 'localhost'} else host}:{port}"
+
+
+def migrate(environment: Mapping[str, str]) -> Command:
+    return Command("migrate", python_module("django", "migrate", "--no-input"), environment)
+
+
+def seed(environment: Mapping[str, str], directory: Path, *, samples: bool) -> Command:
+    settings = {**environment, "SANDBOX_SAMPLES": "1" if samples else "0"}
+    return Command("seed", python_module("portal.sandbox.seed", directory), settings)
+
+
+def servers(environment: Mapping[str, str], host: str, port: int) -> list[Service]:
+    web = Service(
+        "web",
+        python_module("portal", "web", "--host", host, "--port", str(port)),
+        environment,
+        is_ready=answers(f"{address(host, port)}/readyz"),
+    )
+    background = [
+        Service(name, python_module("portal", name), environment)
+        for name in ("worker", "beat", "watcher")
+    ]
+    return [web, *background]
+
+
+def administrator(environment: Mapping[str, str]) -> Service:
+    return Service("administrator", python_module("portal.sandbox.administrator"), environment)

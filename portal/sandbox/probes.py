@@ -1,0 +1,20 @@
+"""Readiness checks over HTTP."""
+
+import ssl
+from collections.abc import Callable
+
+import httpx
+
+
+def answers(url: str, tls: ssl.SSLContext | None = None) -> Callable[[], bool]:
+    """A check that `url` answers 200."""
+    # Left to itself, httpx would load the system's authorities on every attempt.
+    context = tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+    def check() -> bool:
+        try:
+            return httpx.get(url, verify=context, timeout=5, trust_env=False).status_code == 200
+        except httpx.TransportError:
+            return False
+
+    return check

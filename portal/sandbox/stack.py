@@ -1,0 +1,221 @@
+"""The whole sandbox, of which each part starts when it is first asked for."""
+
+import json
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeVar, cast
+
+from cryptography.fernet import Fernet
+
+from portal.sandbox import controllers, portal_processes, programs
+from portal.sandbox.apiserver import ApiServer, start_apiserver
+from portal.sandbox.certificates import Certificates
+from portal.sandbox.child import Child
+from portal.sandbox.directory import Directory
+from portal.sandbox.errors import SandboxError
+from portal.sandbox.etcd import start_etcd
+from portal.sandbox.ground import Ground
+from portal.sandbox.kubeapi import KubeApi
+from portal.sandbox.kubeconfig import read_kubeconfig
+from portal.sandbox.ports import LOOPBACK, Ports, require_free
+from portal.sandbox.postgres import Postgres
+from portal.sandbox.redis_server import start_redis
+from portal.sandbox.supervisor import Supervisor
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ControlPlane:
+    server: str
+    ca_file: Path
+    kubeconfig: Path
+    kubectl: Path
+    api: KubeApi
+    registry_url: str
+
+
+class Sandbox:
+    """Holds `directory` until it is closed.
+
+    `on_launch` is called, from any thread, whenever a child is started or restarted.
+    """
+
+    def __init__(
+        self,
+        directory: Path,
+        *,
+        port: int | None = None,
+        kubeconfig: Path | None = None,
+        durable: bool = True,
+        host: str = LOOPBACK,
+        on_launch: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._host = host
+        self._outside_cluster = kubeconfig.expanduser().resolve() if kubeconfig else None
+        self._parts: dict[str, object] = {}
+        self._part_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        with ExitStack() as cleanup:
+            held = Directory(directory)
+            cleanup.callback(held.release)
+            if port:
+                require_free(host, port)
+            if self._outside_cluster:
+                read_kubeconfig(self._outside_cluster)
+            self._clients = cleanup.enter_context(ExitStack())
+            ports = Ports()
+            cleanup.callback(ports.release)
+            supervisor = Supervisor(held, on_launch)
+            cleanup.callback(supervisor.close)
+            self.directory = held.path
+            self._port = port or ports.reserve()
+            self._registry_port = ports.reserve()
+            self._ground = Ground(held, ports, programs.Programs(supervisor), supervisor, durable)
+            self._cleanup = cleanup.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    @property
+    def children(self) -> Mapping[str, Child]:
+        return self._ground.supervisor.children
+
+    def database(self, name: str = "portal") -> str:
+        postgres = self._once("postgres", lambda: Postgres(self._ground))
+        self._once(f"database {name}", lambda: postgres.ensure_database(name))
+        return postgres.url(name)
+
+    def redis(self) -> str:
+        return self._once("redis", lambda: start_redis(self._ground))
+
+    def cluster(self) -> ControlPlane:
+        if self._outside_cluster:
+            raise SandboxError(f"This sandbox uses {self._outside_cluster}; it has no cluster.")
+        return self._once("cluster", self._start_cluster)
+
+    def bare_cluster(self, consumable_capacity: bool = False) -> ControlPlane:
+        """A second API server with objects of its own, on which no controller acts."""
+        name = "bare-apiserver-consumable" if consumable_capacity else "bare-apiserver"
+
+        def start() -> ControlPlane:
+            return self._control_plane(
+                start_apiserver(
+                    self._ground,
+                    self._certificates(),
+                    self._etcd(),
+                    name=name,
+                    consumable_capacity=consumable_capacity,
+                    with_controllers=False,
+                )
+            )
+
+        return self._once(name, start)
+
+    def environment(self) -> dict[str, str]:
+        """The settings of a portal process. Starts the services that they name."""
+        environment = {**self._django_environment(), "SANDBOX_KUBECONFIG": str(self._kubeconfig())}
+        if not self._outside_cluster:
+            environment |= {"REGISTRY_MIRROR": self.cluster().registry_url, "SIMULATED_NODES": "1"}
+        return environment
+
+    def portal(self, samples: bool = True) -> dict[str, Any]:
+        """Start everything, and describe it as `demo.json` does."""
+        self._once("portal", lambda: self._start_portal(samples))
+        return {
+            "url": portal_processes.address(self._host, self._port),
+            "kubeconfig": str(self._kubeconfig()),
+            "kubectl": str(self._ground.programs.path("kubectl")),
+            "redis_url": self.redis(),
+            "database_url": self.database(),
+            "users": json.loads((self.directory / "accounts.json").read_text()),
+            "pids": {name: child.pid for name, child in self.children.items()},
+        }
+
+    def _start_cluster(self) -> ControlPlane:
+        self._ground.programs.require(programs.ETCD, programs.KUBERNETES, programs.KUBECTL)
+        ground, certificates = self._ground, self._certificates()
+        apiserver = start_apiserver(ground, certificates, self._etcd())
+        plane = self._control_plane(apiserver)
+        ground.supervisor.start(
+            controllers.controller_manager(ground, certificates, apiserver, plane.api),
+            controllers.scheduler(ground, certificates, apiserver),
+            controllers.nodes(ground, certificates, apiserver, plane.api, self._registry_port),
+        )
+        return plane
+
+    def _start_portal(self, samples: bool) -> None:
+        supervisor = self._ground.supervisor
+        own_cluster = [] if self._outside_cluster else [programs.ETCD, programs.KUBERNETES]
+        self._ground.programs.require(
+            programs.POSTGRESQL, programs.REDIS, programs.KUBECTL, *own_cluster
+        )
+        _together(
+            self._kubeconfig,
+            lambda: supervisor.run(portal_processes.migrate(self._django_environment())),
+        )
+        environment = self.environment()
+        supervisor.run(portal_processes.seed(environment, self.directory, samples=samples))
+        services = portal_processes.servers(environment, self._host, self._port)
+        if own_cluster:
+            services.append(portal_processes.administrator(environment))
+        supervisor.start(*services)
+
+    def _django_environment(self) -> dict[str, str]:
+        secret = self._ground.directory.secret
+        return {
+            "DJANGO_SETTINGS_MODULE": "portal.settings",
+            "DATABASE_URL": self.database(),
+            "REDIS_URL": self.redis(),
+            "SECRET_KEY": secret("secret-key"),
+            "ENCRYPTION_KEYS": secret("encryption-key", lambda: Fernet.generate_key().decode()),
+            "PORTAL_URL": portal_processes.address(self._host, self._port),
+        }
+
+    def _kubeconfig(self) -> Path:
+        return self._outside_cluster or self.cluster().kubeconfig
+
+    def _certificates(self) -> Certificates:
+        folder = self._ground.directory.folder("secrets")
+        return self._once("certificates", lambda: Certificates.kept_in(folder))
+
+    def _etcd(self) -> str:
+        return self._once("etcd", lambda: start_etcd(self._ground, self._certificates()))
+
+    def _control_plane(self, apiserver: ApiServer) -> ControlPlane:
+        api = KubeApi.from_kubeconfig(apiserver.kubeconfigs["admin"])
+        self._clients.callback(api.close)
+        return ControlPlane(
+            server=apiserver.url,
+            ca_file=self._certificates().authority,
+            kubeconfig=apiserver.kubeconfigs["admin"],
+            kubectl=self._ground.programs.path("kubectl"),
+            api=api,
+            registry_url=f"http://{LOOPBACK}:{self._registry_port}",
+        )
+
+    def _once(self, part: str, start: Callable[[], T]) -> T:
+        with self._part_locks[part]:
+            if part not in self._parts:
+                self._parts[part] = start()
+        return cast(T, self._parts[part])
+
+
+def _together(*steps: Callable[[], object]) -> None:
+    """Raise the first failure without waiting for the other steps, which end with the sandbox."""
+    pool = ThreadPoolExecutor()
+    try:
+        for step in as_completed(map(pool.submit, steps)):
+            step.result()
+    finally:
+        pool.shutdown(wait=False)
