@@ -1,0 +1,21 @@
+import pytest
+
+from portal.sandbox.directory import Directory
+from portal.sandbox.supervisor import Supervisor
+from tests.sandbox.rig import Rig
+
+
+@pytest.fixture
+def supervisor(tmp_path):
+    directory = Directory(tmp_path / "a sandbox")
+    supervisor = Supervisor(directory)
+    yield supervisor
+    supervisor.close()
+    directory.release()
+
+
+@pytest.fixture
+def rig(kube):
+    rig = Rig(kube)
+    yield rig
+    rig.clear_away()
