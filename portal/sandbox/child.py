@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -33,13 +33,17 @@ class Service(Command):
 
 
 class Child:
+    """Its `followers` are restarted whenever it has been restarted and is ready again."""
+
     def __init__(self, service: Service, launcher: Launcher, on_launch: Callable[[], None]) -> None:
         self.service = service
+        self.followers: list[Child] = []
         self._launcher = launcher
         self._on_launch = on_launch
         self._changed = threading.Condition()
         self._wanted = True
         self._early_deaths = 0
+        self._followed: Process | None = None
         self._launch()
 
     @property
@@ -62,30 +66,49 @@ class Child:
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
-        """Keep the program down for the block, and have it ready again afterwards."""
-        stop([self])
-        try:
+        """Keep the program and its followers down for the block, and have them ready after it."""
+        with ExitStack() as afterwards:
+            for child in [*self.followers, self]:
+                if child._wanted:
+                    stop([child])
+                    afterwards.callback(child._resume)
             yield
-        finally:
-            with self._changed:
-                self._wanted = True
-                self._launch()
-            self.wait_until_ready()
 
     def wait_until_ready(self, timeout: float = READY_TIMEOUT) -> None:
         deadline = time.monotonic() + timeout
-        while not (self.running and self.service.is_ready()):
+        while not self._is_ready():
             if time.monotonic() > deadline:
                 raise self._launcher.failure(self.service, f"was not ready after {timeout:g} s")
             time.sleep(0.05)
 
+    def ask_to_stop(self) -> None:
+        with self._changed:
+            self._wanted = False
+            self._changed.notify_all()
+            self._process.send_signal(self.service.stop_signal)
+
+    def _resume(self) -> None:
+        with self._changed:
+            self._wanted = True
+            self._launch()
+        self.wait_until_ready()
+
+    def _is_ready(self) -> bool:
+        return (
+            self._followed is self._process
+            and self.running
+            and self.service.is_ready()
+            and all(follower._is_ready() for follower in self.followers if follower._wanted)
+        )
+
     def _launch(self) -> None:
         self._process = self._launcher.launch(self.service)
-        threading.Thread(target=self._restart_after, args=[self._process], daemon=True).start()
+        threading.Thread(target=self._attend, args=[self._process], daemon=True).start()
         self._on_launch()
 
-    def _restart_after(self, process: Process) -> None:
+    def _attend(self, process: Process) -> None:
         launched = time.monotonic()
+        self._restart_followers(process)
         self._launcher.wait(process)
         with self._changed:
             if time.monotonic() - launched > STABLE_AFTER:
@@ -96,15 +119,18 @@ class Child:
                 with suppress(SandboxError):
                     self._launch()
 
+    def _restart_followers(self, process: Process) -> None:
+        while self.followers and not self.service.is_ready():
+            if process.poll() is not None:
+                return
+            time.sleep(0.05)
+        for follower in self.followers:
+            follower.kill()
+        self._followed = process
+
     def _next_delay(self) -> float:
         self._early_deaths += 1
         return RESTART_DELAYS[min(self._early_deaths, len(RESTART_DELAYS)) - 1]
-
-    def ask_to_stop(self) -> None:
-        with self._changed:
-            self._wanted = False
-            self._changed.notify_all()
-            self._process.send_signal(self.service.stop_signal)
 
 
 def stop(children: Sequence[Child]) -> None:

@@ -152,6 +152,11 @@ class Sandbox:
             controllers.scheduler(ground, certificates, apiserver),
             controllers.nodes(ground, certificates, apiserver, plane.api, self._registry_port),
         )
+        # After an outage these two would sit out a back-off of up to a minute; a start takes 1 s.
+        self.children["apiserver"].followers = [
+            self.children["controllers"],
+            self.children["scheduler"],
+        ]
         return plane
 
     def _start_portal(self, samples: bool) -> None:

@@ -53,6 +53,18 @@ def test_a_stopped_child_is_ready_again_after_the_block(supervisor, tmp_path):
     assert is_alive(child.pid)
 
 
+def test_followers_restart_with_the_child_that_they_follow(supervisor):
+    supervisor.start(shell("server", "exec sleep 600"), shell("client", "exec sleep 600"))
+    server, client = supervisor.children.values()
+    server.wait_until_ready()
+    server.followers = [client]
+    before = client.pid
+    server.kill()
+    server.wait_until_ready()
+    assert client.running
+    assert client.pid != before
+
+
 @pytest.mark.parametrize(
     ("ending", "timeout", "problem"),
     [("exit 1", 30, "exited while starting"), ("exec sleep 600", 0, "was not ready")],
