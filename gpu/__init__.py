@@ -1,0 +1,1 @@
+"""GPU Portal's one Django app. docs/architecture.md explains its layers."""

@@ -125,7 +125,9 @@ class Sandbox:
     def environment(self) -> dict[str, str]:
         """The settings of a portal process. Starts the services that they name."""
         environment = {**self._django_environment(), "SANDBOX_KUBECONFIG": str(self._kubeconfig())}
-        if not self._outside_cluster:
+        if self._outside_cluster:
+            environment["CLUSTER_KUBECONFIG"] = str(self._outside_cluster)
+        else:
             environment |= {"REGISTRY_MIRROR": self.cluster().registry_url, "SIMULATED_NODES": "1"}
         return environment
 

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-all lint bench lock
+
+demo: .venv/runtime  ## Run the product. Options go in ARGS="--port 8001".
+	@exec $(BIN)/gpu-portal demo $(ARGS)
+
+test: lint  ## Lint, types, and the tests on the real stack.
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test-all: test  ## That, and then the slow tier.
+	$(BIN)/pytest -m slow
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	DEMO_DIR=/dev/null ENV_FILE=/dev/null $(BIN)/python manage.py makemigrations --check --dry-run
+
+bench: .venv/dev  ## Measure the portal against a bare Kubernetes client.
+	$(BIN)/python -m tests.bench $(ARGS)
+
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header pyproject.toml
+lock:  ## Update the pinned versions. Needs uv.
+	$(LOCK) --output-file requirements.txt
+	$(LOCK) --extra dev --constraint requirements.txt --output-file requirements-dev.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed. Try: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+
+.venv/runtime: requirements.txt pyproject.toml | $(BIN)/python
+	@echo "Installing the portal into .venv"
+	@$(BIN)/pip install --quiet --requirement requirements.txt --editable .
+	@touch $@
+
+.venv/dev: requirements-dev.txt .venv/runtime
+	@echo "Installing the development tools into .venv"
+	@$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	@touch $@

@@ -1,0 +1,97 @@
+"""Deciding who gets entitlement. Everything here runs under the project's lock."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from gpu.actions import wakeups
+from gpu.actions.transitions import transition
+from gpu.models import Product, Project, Run, Workload
+from gpu.models.accounts import account_of, catalog_of
+from gpu.rules import usage
+from gpu.rules.entitlement import Holding, Turn, explain_turn, take_turns
+from gpu.rules.refusals import QuotaExceeded, QuotaUnknown, Refusal
+from gpu.rules.states import QuotaMode, Reason, State, Status
+
+#: How long the sweep leaves a worker alone with a wake-up before it sends another.
+HEAD_START = timedelta(seconds=2)
+
+SUBMITTING = Status(State.PENDING, Reason.SUBMITTING, "It is being sent to the cluster.")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    workload: Workload
+    turn: Turn
+    #: What a launch that will not wait is told. None if it is admitted.
+    refusal: Refusal | None
+
+    @property
+    def status(self) -> Status:
+        if self.refusal is None:
+            return SUBMITTING
+        message = f"{self.refusal.detail} It starts by itself when its turn comes."
+        return Status(State.QUEUED, Reason.WAITING_FOR_ENTITLEMENT, message)
+
+
+def next_due() -> datetime:
+    return timezone.now() + HEAD_START
+
+
+def judge(project: Project, newcomer: Workload | None = None) -> list[Verdict]:
+    """A verdict for each queued workload, in order, and last for `newcomer`. Writes nothing."""
+    queued = project.workloads.queued().select_related("product")
+    waiting = [*queued, *([newcomer] if newcomer else [])]
+    if not waiting:
+        return []
+    wanted = [Holding(w.product.slug, w.units, usage.read(w.demand)) for w in waiting]
+    turns = take_turns(account_of(project, catalog_of(project)), wanted)
+    return [
+        Verdict(workload, turn, None if turn.admitted else _refusal(project, workload, turn))
+        for workload, turn in zip(waiting, turns, strict=True)
+    ]
+
+
+def serve_queue(project: Project) -> None:
+    """Call after anything that may have given the project room, or taken some away."""
+    carry_out(judge(project))
+
+
+def carry_out(verdicts: Sequence[Verdict]) -> None:
+    for verdict in verdicts:
+        workload = verdict.workload
+        if verdict.turn.admitted:
+            _admit(workload, workload.product)
+        else:
+            transition(workload, verdict.status, queue_position=verdict.turn.position)
+
+
+def _admit(workload: Workload, product: Product) -> None:
+    run = Run.objects.create(workload=workload, spec=workload.spec, terms=asdict(product.offer))
+    transition(
+        workload,
+        SUBMITTING,
+        run=run,
+        generation=workload.generation + 1,
+        queue_position=None,
+        due_at=next_due(),
+    )
+    wakeups.reconcile(workload.pk)
+
+
+def _refusal(project: Project, workload: Workload, turn: Turn) -> Refusal:
+    product, contact = workload.product, project.cluster.contact
+    if project.mode is QuotaMode.EXTERNAL and not project.status.seen:
+        return QuotaUnknown(
+            "The portal has not been able to read this project's quota from the cluster yet. "
+            f"Try again in a moment; if that does not help, tell {contact}."
+        )
+    figures: dict[str, object] = {"product": product.slug}
+    if short := turn.shortfall:
+        amounts = {"limit": short.limit, "used": short.used, "requested": short.requested}
+        in_units = short.resource == product.slug
+        figures |= {k: int(v) if in_units else short.show(v) for k, v in amounts.items()}
+        figures |= {"resource": short.resource, "limited_by": short.limited_by}
+    return QuotaExceeded(explain_turn(turn, product.slug, product.name, contact), **figures)

@@ -1,0 +1,130 @@
+"""From a launch request to a checked workload that is not saved yet."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from gpu.integrations import registries
+from gpu.models import Product, Project, Workload
+from gpu.rules import names, usage
+from gpu.rules.definitions import Definition, clean_definition
+from gpu.rules.images import parse_image
+from gpu.rules.objects import Obj
+from gpu.rules.ownership import Identity
+from gpu.rules.pictures import address_of
+from gpu.rules.refusals import NameTaken, Problems
+
+#: No vowels, so that a generated name spells nothing.
+_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+
+
+@dataclass(frozen=True)
+class LaunchRequest:
+    project: Project
+    product: Product
+    #: Fields of a `Definition`, as typed. Those left out take their defaults.
+    typed: Mapping[str, Any] = field(default_factory=dict)
+    name: str = ""
+    generate_name: str = ""
+    queue: bool = False
+
+
+def draft(request: LaunchRequest) -> Workload:
+    """This may ask a registry for a digest, so it comes before any lock."""
+    problems = Problems()
+    workload = Workload(project=request.project, name=_name(request, problems))
+    define(workload, request.product, request.typed, problems)
+    return workload
+
+
+def define(
+    workload: Workload, product: Product, typed: Mapping[str, Any], problems: Problems
+) -> None:
+    """Give `workload` this product and definition, or raise all that is wrong with them."""
+    definition = clean_definition(typed, product.offer, problems)
+    _check_against_product(definition, product, workload.project, problems)
+    _check_against_namespace(definition, product, workload.project, problems)
+    problems.refuse()
+    with problems.on("image"):
+        definition = replace(definition, image=str(registries.pin(parse_image(definition.image))))
+    problems.refuse()
+
+    workload.product, workload.kind = product, definition.kind
+    workload.spec, workload.units = asdict(definition), definition.units
+    workload.demand = usage.write(usage.demand_of(manifest_of(workload)))
+
+
+def manifest_of(workload: Workload) -> list[Obj]:
+    """The manifest as a tenant gets it: applying it makes a workload that is not the portal's."""
+    identity = Identity(workload.name, workload.project.namespace)
+    product = workload.product
+    return product.mechanism.render(product.offer, workload.definition, identity)
+
+
+def check_name_is_free(workload: Workload, project: Project) -> None:
+    others = project.workloads.unfinished().exclude(pk=workload.pk)
+    if state := others.filter(name=workload.name).values_list("state", flat=True).first():
+        raise NameTaken(
+            f"This project has a {state} workload named {workload.name}. "
+            "Choose another name, or release that one."
+        )
+    taken = project.status.picture.taken
+    for address in map(address_of, manifest_of(workload) if taken else []):
+        if address in taken:
+            raise NameTaken(taken_by_stranger(address))
+
+
+def taken_by_stranger(address: str) -> str:
+    return (
+        f"The project's namespace has a {address} that was not made through the portal. "
+        "It is left as it is. Choose another name."
+    )
+
+
+def _name(request: LaunchRequest, problems: Problems) -> str:
+    if request.name and request.generate_name:
+        problems["generate_name"] = "Give a name or generate_name, not both."
+    elif request.generate_name:
+        with problems.on("generate_name"):
+            suffix = "".join(secrets.choice(_SUFFIX_LETTERS) for _ in range(names.SUFFIX_LENGTH))
+            return names.check_prefix(request.generate_name) + suffix
+    elif not request.name:
+        problems["name"] = "Give the workload a name."
+    else:
+        with problems.on("name"):
+            return names.check_name(request.name)
+    return ""
+
+
+def _check_against_product(
+    definition: Definition, product: Product, project: Project, problems: Problems
+) -> None:
+    if product.cluster_id != project.cluster_id:
+        problems["product"] = f"{product.name} is not on this project's cluster."
+    elif not product.enabled:
+        problems["product"] = f"{product.name} takes no new launches. Choose another product."
+    if definition.kind not in product.mechanism.kinds:
+        problems["kind"] = f"{product.name} runs only: {', '.join(product.mechanism.kinds)}."
+    most = product.mechanism.max_gpus(product.offer)
+    if not 1 <= definition.gpus <= most:
+        allowed = "exactly 1 unit" if most == 1 else f"1 to {most} units"
+        problems["gpus"] = f"A workload takes {allowed} of {product.name}."
+
+
+def _check_against_namespace(
+    definition: Definition, product: Product, project: Project, problems: Problems
+) -> None:
+    """A dry run does not see LimitRanges, so they are checked from the watcher's picture."""
+    picture = project.status.picture
+    for bound in picture.bounds:
+        if bound.resource not in problems and (
+            objection := bound.objection(getattr(definition, bound.resource))
+        ):
+            problems[bound.resource] = objection
+    for resource, source in picture.handouts.items():
+        if f"requests.{resource}" != product.quota_key:
+            problems["project"] = (
+                f"The project's limit range “{source}” would add a whole {resource} to this "
+                f"workload. Ask {project.cluster.contact} to remove that default."
+            )

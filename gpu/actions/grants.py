@@ -1,0 +1,33 @@
+from django.db import transaction
+from django.utils import timezone
+
+from gpu.actions import records
+from gpu.actions.permissions import require_operator
+from gpu.actions.projects import entitlement_changed
+from gpu.models import Actor, Grant
+from gpu.rules.refusals import InvalidState
+
+
+@transaction.atomic
+def grant_gpus(*, actor: Actor, grant: Grant) -> Grant:
+    """Save a new grant, or a change to one."""
+    require_operator(actor)
+    project = records.lock_project(grant.project_id)
+    if Grant.objects.filter(pk=grant.pk, revoked_at__isnull=False).exists():
+        raise InvalidState("This grant has been revoked. Make a new one.")
+    records.refuse_changes(grant, ["project", "product"], "Revoke this grant and make a new one.")
+    records.save(actor, grant, project)
+    entitlement_changed(project)
+    return grant
+
+
+@transaction.atomic
+def revoke_grant(*, actor: Actor, grant: Grant) -> Grant:
+    """New launches feel it at once. Workloads that are running go on."""
+    require_operator(actor)
+    project = records.lock_project(grant.project_id)
+    if Grant.objects.filter(pk=grant.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        records.audit(actor, "grant.revoke", grant, project, id=grant.pk)
+        entitlement_changed(project)
+    grant.refresh_from_db()
+    return grant

@@ -1,0 +1,70 @@
+import hashlib
+import json
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from gpu.actions.admission import carry_out, judge
+from gpu.actions.drafts import LaunchRequest, check_name_is_free, draft
+from gpu.actions.permissions import require_launcher
+from gpu.actions.records import audit, lock_project
+from gpu.models import Actor, Workload
+from gpu.rules.refusals import IdempotencyKeyReused
+
+
+def launch_workload(*, actor: Actor, request: LaunchRequest, idempotency_key: str = "") -> Workload:
+    """Admit the workload, or queue it if the request allows. A repeated key returns the first."""
+    require_launcher(actor, request.project)
+    assert actor.user is not None
+    if earlier := _earlier_launch(actor, request, idempotency_key):
+        return earlier
+    workload = draft(request)
+
+    with transaction.atomic():
+        workload.project = project = lock_project(request.project.pk)
+        if earlier := _earlier_launch(actor, request, idempotency_key):
+            return earlier
+        check_name_is_free(workload, project)
+        verdicts = judge(project, workload)
+        if verdicts[-1].refusal and not request.queue:
+            raise verdicts[-1].refusal
+
+        workload.owner = actor.user
+        workload.idempotency_key, workload.request_digest = idempotency_key, _digest(request)
+        workload.wait_until = deadline_for(workload)
+        # The row gets its first state, and its first timeline entry, from its verdict.
+        workload.save(force_insert=True)
+        carry_out(verdicts)
+        audit(
+            actor,
+            "workload.launch",
+            workload,
+            project,
+            id=workload.pk,
+            product=str(workload.product),
+        )
+    return workload
+
+
+def deadline_for(workload: Workload) -> datetime | None:
+    seconds = workload.definition.max_wait
+    return timezone.now() + timedelta(seconds=seconds) if seconds else None
+
+
+def _earlier_launch(actor: Actor, request: LaunchRequest, key: str) -> Workload | None:
+    if not key:
+        return None
+    earlier = request.project.workloads.filter(owner=actor.user, idempotency_key=key).first()
+    if earlier and earlier.request_digest != _digest(request):
+        raise IdempotencyKeyReused(
+            f"This Idempotency-Key has launched {earlier.name} from a different request. "
+            "Use a new key for a new launch."
+        )
+    return earlier
+
+
+def _digest(request: LaunchRequest) -> str:
+    parts = [request.product.slug, request.name, request.generate_name, request.queue]
+    text = json.dumps([*parts, dict(request.typed)], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,125 @@
+"""Stopping, starting, editing and releasing a workload. Each is safe to repeat."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import transaction
+
+from gpu.actions import wakeups
+from gpu.actions.admission import carry_out, judge, next_due, serve_queue
+from gpu.actions.drafts import check_name_is_free, define
+from gpu.actions.launches import deadline_for
+from gpu.actions.permissions import require_manager
+from gpu.actions.records import audit, lock_project
+from gpu.actions.transitions import as_fields, transition
+from gpu.models import Actor, Product, Workload
+from gpu.rules.refusals import InvalidState, Problems
+from gpu.rules.states import Reason, State, Status
+
+
+def stop_workload(*, actor: Actor, workload: Workload) -> Workload:
+    """Give the GPU back, and keep the name and the definition for another start."""
+    require_manager(actor, workload)
+    with locked(workload) as fresh:
+        fate = fresh.ending_status.state if fresh.state == State.RELEASING else fresh.state
+        if fate == State.STOPPED:
+            return fresh
+        if fresh.finished or fresh.state == State.RELEASING:
+            raise InvalidState(f"It is {fresh.state}, so it cannot be stopped.")
+        message = f"Stopped by {actor}. It holds no GPU, and can be started again."
+        _end(actor, fresh, Status(State.STOPPED, Reason.REQUESTED, message))
+    return fresh
+
+
+def release_workload(*, actor: Actor, workload: Workload) -> Workload:
+    """Give the GPU back for good. The record stays."""
+    require_manager(actor, workload)
+    with locked(workload) as fresh:
+        fate = fresh.ending_status.state if fresh.state == State.RELEASING else fresh.state
+        if not fresh.finished and fate in (State.STOPPED, fresh.state):
+            message = f"Released by {actor}. It holds no GPU, and is gone from the cluster."
+            _end(actor, fresh, Status(State.RELEASED, Reason.REQUESTED, message))
+    return fresh
+
+
+def end_workload(workload: Workload, ending: Status) -> None:
+    """The portal's own decision, dropped if anyone has acted since `workload` was read."""
+    with locked(workload) as fresh:
+        if (fresh.generation, fresh.state) == (workload.generation, workload.state):
+            _end(Actor.system(), fresh, ending)
+
+
+def start_workload(*, actor: Actor, workload: Workload, queue: bool = False) -> Workload:
+    """A new run of a stopped workload, admitted as a launch would be."""
+    require_manager(actor, workload)
+    with locked(workload) as fresh:
+        if fresh.is_active or fresh.state == State.QUEUED:
+            return fresh
+        _require_stopped(fresh, "started")
+        # The product may have changed since. The image is pinned, so no registry is asked.
+        define(fresh, fresh.product, fresh.spec, Problems())
+        check_name_is_free(fresh, fresh.project)
+        verdicts = judge(fresh.project, fresh)
+        if verdicts[-1].refusal and not queue:
+            raise verdicts[-1].refusal
+        fresh.wait_until = deadline_for(fresh)
+        fresh.save(update_fields=["spec", "demand", "wait_until"])
+        carry_out(verdicts)
+        audit(actor, "workload.start", fresh, fresh.project, id=fresh.pk)
+    return fresh
+
+
+def edit_workload(
+    *, actor: Actor, workload: Workload, typed: Mapping[str, Any], product: Product | None = None
+) -> Workload:
+    """Change what a stopped workload will run at its next start."""
+    require_manager(actor, workload)
+    _require_stopped(workload, "edited")
+    define(workload, product or workload.product, {**workload.spec, **typed}, Problems())
+    with locked(workload) as fresh:
+        _require_stopped(fresh, "edited")
+        if fresh.generation != workload.generation:
+            raise InvalidState("Someone changed it a moment ago. Look at it again.")
+        changed = sorted(name for name in typed if workload.spec[name] != fresh.spec.get(name))
+        workload.generation += 1
+        workload.save(update_fields=["product", "kind", "spec", "units", "demand", "generation"])
+        data = {"id": fresh.pk, "product": str(workload.product), "fields": changed}
+        audit(actor, "workload.edit", fresh, fresh.project, **data)
+        wakeups.project_changed(fresh.project_id)
+    return workload
+
+
+@contextmanager
+def locked(workload: Workload) -> Iterator[Workload]:
+    """The workload as it is now, in a transaction that holds its project's lock and its own."""
+    with transaction.atomic():
+        project = lock_project(workload.project_id)
+        fresh = Workload.objects.select_for_update(no_key=True).get(pk=workload.pk)
+        fresh.project = project
+        yield fresh
+
+
+def _require_stopped(workload: Workload, verb: str) -> None:
+    if workload.state != State.STOPPED:
+        raise InvalidState(f"It is {workload.state}. Only a stopped workload can be {verb}.")
+
+
+def _end(actor: Actor, workload: Workload, ending: Status) -> None:
+    intent = {"generation": workload.generation + 1, "wait_until": None, "queue_position": None}
+    if workload.is_holding:
+        transition(
+            workload, releasing(ending), ending=as_fields(ending), due_at=next_due(), **intent
+        )
+        wakeups.reconcile(workload.pk)
+    else:
+        transition(workload, ending, **intent)
+        serve_queue(workload.project)
+    verb = {State.STOPPED: "stop", State.RELEASED: "release"}.get(ending.state, "end")
+    audit(actor, f"workload.{verb}", workload, workload.project, id=workload.pk, why=ending.reason)
+
+
+def releasing(ending: Status) -> Status:
+    doing = {State.STOPPED: "stopped", State.RELEASED: "released"}.get(ending.state, "cleaned up")
+    message = f"It is being {doing}. Its quota returns when the cluster confirms that it is gone."
+    return Status(State.RELEASING, ending.reason, message, ending.detail)

@@ -1,0 +1,26 @@
+from gpu.models import Actor, Project, Workload
+from gpu.rules.refusals import Forbidden
+from gpu.rules.states import Role
+
+
+def require_operator(actor: Actor) -> None:
+    if not actor.is_operator:
+        raise Forbidden("Only an operator can do this.")
+
+
+def require_project_admin(actor: Actor, project: Project) -> None:
+    if project.role_of(actor) is not Role.ADMIN:
+        raise Forbidden(f"Only an admin of {project.name} can do this.")
+
+
+def require_launcher(actor: Actor, project: Project) -> None:
+    if project.role_of(actor) not in (Role.MEMBER, Role.ADMIN):
+        raise Forbidden(
+            f"You can look at {project.name} but not launch in it. "
+            "Ask one of its admins to make you a member."
+        )
+
+
+def require_manager(actor: Actor, workload: Workload) -> None:
+    if not workload.is_managed_by(actor, workload.project.role_of(actor)):
+        raise Forbidden("Only its owner, as a member, or an admin of the project can do this.")

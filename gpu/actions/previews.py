@@ -1,0 +1,79 @@
+"""What a launch would do, without doing it."""
+
+from dataclasses import dataclass
+
+from gpu.actions.admission import judge
+from gpu.actions.drafts import LaunchRequest, check_name_is_free, draft, manifest_of
+from gpu.actions.permissions import require_launcher
+from gpu.cluster.client import connect
+from gpu.cluster.errors import ClusterError
+from gpu.models import Actor, Workload
+from gpu.rules.objects import Obj
+from gpu.rules.refusals import NameTaken
+from gpu.rules.states import Reason
+from gpu.rules.yamltext import to_yaml
+
+
+@dataclass(frozen=True)
+class Preview:
+    objects: list[Obj]
+    yaml: str
+    gpu_memory_mib: int
+    cpu: str
+    memory: str
+    warnings: list[str]
+    #: What it would wait for. None if it would start now, as far as the portal can see.
+    wait_reason: Reason | None
+
+    @property
+    def would_wait(self) -> bool:
+        return self.wait_reason is not None
+
+
+def preview_launch(*, actor: Actor, request: LaunchRequest) -> Preview:
+    require_launcher(actor, request.project)
+    workload = draft(request)
+    product, definition, objects = workload.product, workload.definition, manifest_of(workload)
+    warnings = product.mechanism.warnings(product.offer, definition)
+    try:
+        check_name_is_free(workload, request.project)
+    except NameTaken as taken:
+        warnings.append(taken.detail)
+    else:
+        warnings += _dry_run(workload, objects)
+
+    wait_reason = None
+    if refusal := judge(request.project, workload)[-1].refusal:
+        wait_reason = Reason.WAITING_FOR_ENTITLEMENT
+        fate = "It would be queued." if request.queue else "It would be refused unless queued."
+        warnings.append(f"{refusal.detail} {fate}")
+    elif product.available is not None and product.available < workload.units:
+        wait_reason = Reason.WAITING_FOR_GPU
+        warnings.append("No GPU of this kind is free right now. It would wait for one.")
+
+    return Preview(
+        objects=objects,
+        yaml=to_yaml(objects),
+        gpu_memory_mib=product.memory_mib,
+        cpu=definition.cpu,
+        memory=definition.memory,
+        warnings=warnings,
+        wait_reason=wait_reason,
+    )
+
+
+def _dry_run(workload: Workload, objects: list[Obj]) -> list[str]:
+    unchecked = "The cluster could not check this manifest."
+    if workload.project.is_stale:
+        return [f"{unchecked} The portal is out of touch with it; a launch would wait for it."]
+    kube, backend = connect(workload.project.cluster), workload.product.mechanism
+    try:
+        for obj in objects:
+            if cause := backend.lost_in_storage(obj, kube.create(obj, dry_run=True)):
+                return [f"The cluster would refuse this workload. {cause}"]
+    except ClusterError as error:
+        if error.is_final and error.status != 404:
+            cause = backend.explain_refusal(error.message) or f"It said: {error.message}"
+            return [f"The cluster would refuse this workload. {cause}"]
+        return [f"{unchecked} {error.message}"]
+    return []

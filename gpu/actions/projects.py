@@ -1,0 +1,50 @@
+from django.db import transaction
+from django.utils import timezone
+
+from gpu.actions import records, wakeups
+from gpu.actions.admission import serve_queue
+from gpu.actions.permissions import require_operator
+from gpu.models import Actor, NamespaceStatus, Project
+from gpu.rules.refusals import Invalid
+from gpu.rules.states import QuotaMode
+
+
+@transaction.atomic
+def save_project(*, actor: Actor, project: Project) -> Project:
+    require_operator(actor)
+    if project.pk:
+        records.lock_project(project.pk)
+        records.refuse_changes(project, ["slug", "cluster", "namespace"], "This cannot change.")
+    else:
+        _choose_namespace(project)
+    records.save(actor, project, project)
+    NamespaceStatus.objects.get_or_create(project=project)
+    entitlement_changed(records.lock_project(project.pk))
+    return project
+
+
+@transaction.atomic
+def delete_project(*, actor: Actor, project: Project) -> None:
+    """Only a project with no history. Its namespace stays: the portal never deletes one."""
+    require_operator(actor)
+    records.delete(actor, records.lock_project(project.pk), project)
+
+
+def entitlement_changed(project: Project) -> None:
+    """Bring the quota on the cluster, the queue and the open pages into line. Needs the lock."""
+    NamespaceStatus.objects.filter(project=project).update(sync_due_at=timezone.now())
+    wakeups.sync_namespace(project.pk)
+    serve_queue(project)
+    wakeups.project_changed(project.pk)
+
+
+def _choose_namespace(project: Project) -> None:
+    if not project.namespace:
+        if project.mode is QuotaMode.EXTERNAL:
+            raise Invalid({"namespace": "In external mode, name the namespace that exists."})
+        # Checked first, so that a bad slug is not also reported as a bad namespace.
+        records.validate(project)
+        project.namespace = project.cluster.namespace_prefix + project.slug
+        project.makes_namespace = True
+    if other := project.cluster.projects.filter(namespace=project.namespace).first():
+        raise Invalid({"namespace": f"Project {other} uses {project.namespace} already."})

@@ -1,0 +1,78 @@
+"""The steps that actions share: lock, validate, save and audit."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import IntegrityError, models, transaction
+from django.db.models import ProtectedError
+
+from gpu.models import Actor, AuditEvent, Project
+from gpu.rules.refusals import Invalid, InvalidState
+
+#: An audit event says that these changed, and not to what.
+_CONFIDENTIAL = {"password", "sealed_credentials", "digest"}
+
+
+def lock_project(project_id: int) -> Project:
+    """Take the lock under which entitlement is counted, and read the project afresh."""
+    # A second statement, because rows joined to a locking one are read before the wait.
+    Project.objects.select_for_update(no_key=True).values("pk").get(pk=project_id)
+    return Project.objects.with_status().get(pk=project_id)
+
+
+def audit(
+    actor: Actor, action: str, target: object, project: Project | None = None, /, **data: Any
+) -> None:
+    AuditEvent.objects.create(
+        actor=str(actor),
+        door=actor.door,
+        action=action,
+        project=project.slug if project else "",
+        target=str(target)[:300],
+        data=data,
+    )
+
+
+def changes_in(row: models.Model) -> dict[str, Any]:
+    """The fields in which `row` differs from what is stored. For a new row, all of them."""
+    fields = [field for field in row._meta.concrete_fields if not field.primary_key]
+    stored = type(row)._default_manager.filter(pk=row.pk).values().first() or {}
+    values = {field: getattr(row, field.attname) for field in fields}
+    return {f.name: v for f, v in values.items() if not stored or stored[f.attname] != v}
+
+
+def refuse_changes(row: models.Model, fields: Iterable[str], why: str) -> None:
+    if not row._state.adding and (changed := changes_in(row).keys() & set(fields)):
+        raise Invalid(dict.fromkeys(sorted(changed), why))
+
+
+def validate(row: models.Model) -> None:
+    try:
+        row.full_clean()
+    except ValidationError as error:
+        raise Invalid(
+            {field: " ".join(text) for field, text in error.message_dict.items()}
+        ) from None
+
+
+def save(actor: Actor, row: models.Model, project: Project | None = None) -> None:
+    validate(row)
+    verb, changed = "create" if row._state.adding else "change", changes_in(row)
+    try:
+        with transaction.atomic():
+            row.save()
+    except IntegrityError:
+        raise Invalid({NON_FIELD_ERRORS: "Someone saved the same thing a moment ago."}) from None
+    if changed:
+        shown = {name: "(hidden)" if name in _CONFIDENTIAL else v for name, v in changed.items()}
+        audit(actor, f"{row._meta.model_name}.{verb}", row, project, **shown)
+
+
+def delete(actor: Actor, row: models.Model, project: Project | None = None) -> None:
+    audit(actor, f"{row._meta.model_name}.delete", row, project)
+    try:
+        row.delete()
+    except ProtectedError as error:
+        kinds = sorted({str(obj._meta.verbose_name_plural) for obj in error.protected_objects})
+        raise InvalidState(f"{row} cannot be deleted: it has {' and '.join(kinds)}.") from None

@@ -1,0 +1,62 @@
+"""The one place where a workload's state is written."""
+
+import logging
+from dataclasses import asdict
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from gpu.actions import wakeups
+from gpu.models import Workload, WorkloadEvent
+from gpu.rules.states import Reason, Status
+
+logger = logging.getLogger(__name__)
+
+MAX_TEXT = 2000
+_FOR_THE_OPERATOR = (Reason.NODE_UNREACHABLE, Reason.CLEANUP_BLOCKED)
+
+
+def storable(text: str) -> str:
+    """PostgreSQL's text cannot hold a NUL, and a container can print one."""
+    return text.replace("\0", "\ufffd")
+
+
+def as_fields(status: Status) -> dict[str, str]:
+    return {name: storable(str(text))[:MAX_TEXT] for name, text in asdict(status).items()}
+
+
+def transition(workload: Workload, status: Status, **fields: Any) -> bool:
+    """Write `status`, unless the row has moved on since `workload` was read from it.
+
+    False means that a newer intent or a newer observation has won, and nothing was written.
+    """
+    fields |= as_fields(status)
+    fields = {name: value for name, value in fields.items() if getattr(workload, name) != value}
+    if not fields:
+        return True
+    if "state" in fields:
+        fields["state_since"] = timezone.now()
+
+    as_read = Workload.objects.filter(
+        pk=workload.pk,
+        generation=workload.generation,
+        run=workload.run_id,
+        state=workload.state,
+        reason=workload.reason,
+    )
+    with transaction.atomic(savepoint=False):
+        if not as_read.update(**fields):
+            return False
+        for name, value in fields.items():
+            setattr(workload, name, value)
+        if fields.keys() & {"state", "reason", "generation"}:
+            _record_event(workload)
+        wakeups.project_changed(workload.project_id)
+    return True
+
+
+def _record_event(workload: Workload) -> None:
+    WorkloadEvent.objects.create(workload=workload, **as_fields(workload.status))
+    level = logging.WARNING if workload.reason in _FOR_THE_OPERATOR else logging.INFO
+    logger.log(level, "%s %s is %s: %s", workload.pk, workload, workload.state, workload.reason)

@@ -1,0 +1,82 @@
+"""Hints to workers and to open pages, sent after the commit.
+
+The database holds what has to be done, and the sweep finds it there. A hint that is lost is a
+delay of a few seconds, so no failure here may fail an action.
+"""
+
+import logging
+from functools import cache, partial
+from uuid import UUID
+
+import redis
+from celery import Celery
+from django.conf import settings
+from django.db import transaction
+from kombu.exceptions import KombuError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+logger = logging.getLogger(__name__)
+
+CHANNEL = "gpu-portal:changes"
+
+
+def reconcile(workload_id: UUID) -> None:
+    _task("gpu.reconcile", str(workload_id))
+
+
+def nudge(workload_id: UUID) -> None:
+    _task("gpu.nudge", str(workload_id))
+
+
+def sync_namespace(project_id: int) -> None:
+    _task("gpu.sync_namespace", project_id)
+
+
+def remove_leftovers(project_id: int) -> None:
+    _task("gpu.remove_leftovers", project_id)
+
+
+def project_changed(project_id: int) -> None:
+    transaction.on_commit(partial(_publish, f"project:{project_id}"))
+
+
+def cluster_changed(cluster_id: int) -> None:
+    transaction.on_commit(partial(_publish, f"cluster:{cluster_id}"))
+
+
+def _task(name: str, argument: str | int) -> None:
+    transaction.on_commit(partial(_send, name, argument))
+
+
+def _send(name: str, argument: str | int) -> None:
+    try:
+        app = _celery(settings.REDIS_URL)
+        with app.producer_or_acquire() as producer:
+            # Left to itself, Celery would hold the caller for seconds while it tries to connect.
+            producer.connection.ensure_connection(max_retries=0)
+            app.send_task(name, [argument], producer=producer, retry=False, expires=60)
+    except (KombuError, redis.RedisError, OSError) as error:
+        logger.warning("Could not send %s; the sweep will: %s", name, error)
+
+
+def _publish(topic: str) -> None:
+    try:
+        _redis(settings.REDIS_URL).publish(CHANNEL, topic)
+    except redis.RedisError as error:
+        logger.debug("Could not wake the pages of %s: %s", topic, error)
+
+
+@cache
+def _celery(url: str) -> Celery:
+    """For sending only. A worker can afford to wait for Redis; someone's request cannot."""
+    app = Celery(broker=url, set_as_current=False, fixups=[])
+    app.conf.broker_transport_options = {"socket_connect_timeout": 1, "socket_timeout": 1}
+    return app
+
+
+@cache
+def _redis(url: str) -> redis.Redis:
+    return redis.Redis.from_url(
+        url, socket_connect_timeout=1, socket_timeout=1, retry=Retry(NoBackoff(), 1)
+    )

@@ -1,0 +1,17 @@
+"""Django admin, the operator's tool. Every write goes through an action."""
+
+from gpu.admin import audit, clusters, grants, images, products, projects, tokens, users, workloads
+from gpu.admin.site import site
+
+__all__ = [
+    "audit",
+    "clusters",
+    "grants",
+    "images",
+    "products",
+    "projects",
+    "site",
+    "tokens",
+    "users",
+    "workloads",
+]

@@ -1,0 +1,113 @@
+"""Admin classes whose writes are actions, and whose forms show an action's refusal."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import Model
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+
+from gpu.models import Actor, Door, User
+from gpu.rules.refusals import Refusal
+
+M = TypeVar("M", bound=Model)
+
+_REFUSAL = "gpu_portal.refusal"
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    assert isinstance(request.user, User)
+    return Actor(request.user, Door.ADMIN)
+
+
+class ForOperators:
+    """Being staff is what makes an operator. There are no finer permissions to hand out."""
+
+    can_add = can_change = True
+    can_remove = False
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return request.user.is_staff
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.is_staff
+
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.is_staff and self.can_add
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.is_staff and self.can_change
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.is_staff and self.can_remove
+
+
+class ActionAdmin(ForOperators, admin.ModelAdmin[M]):
+    #: Fields that are given when the row is made, and only shown from then on.
+    set_once: tuple[str, ...] = ()
+
+    def save(self, actor: Actor, row: M, form: forms.ModelForm[M]) -> None:
+        raise NotImplementedError
+
+    def remove(self, actor: Actor, row: M) -> None:
+        raise NotImplementedError
+
+    def save_model(self, request: HttpRequest, obj: M, form: Any, change: bool) -> None:
+        self.save(actor_of(request), obj, form)
+
+    def delete_model(self, request: HttpRequest, obj: M) -> None:
+        self.remove(actor_of(request), obj)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: M | None = None) -> list[str]:
+        return [*super().get_readonly_fields(request, obj), *(self.set_once if obj else ())]
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        try:
+            return super().changeform_view(request, *args, **kwargs)
+        except Refusal as refusal:
+            # All that was saved has been rolled back. Bind the form again, now with the refusal.
+            request.META[_REFUSAL] = refusal
+            return super().changeform_view(request, *args, **kwargs)
+
+    def get_form(
+        self, request: HttpRequest, obj: M | None = None, change: bool = False, **kwargs: Any
+    ) -> type[forms.ModelForm[M]]:
+        form: Any = super().get_form(request, obj, change, **kwargs)
+        refusal = request.META.get(_REFUSAL)
+
+        class Refused(form):  # type: ignore[misc]
+            def full_clean(self) -> None:
+                super().full_clean()
+                assert refusal is not None
+                for field, texts in (refusal.errors or {"": [refusal.detail]}).items():
+                    self.add_error(field if field in self.fields else None, texts)
+
+        return Refused if refusal else form
+
+    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        try:
+            return super().delete_view(request, *args, **kwargs)
+        except Refusal as refusal:
+            messages.error(request, refusal.detail)
+            return HttpResponseRedirect(request.path)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Rows that go with this one need no permission of their own."""
+        deleted, counts, _, protected = super().get_deleted_objects(objs, request)
+        return deleted, counts, set(), protected
+
+    def for_each(
+        self, request: HttpRequest, rows: Iterable[M], act: Callable[[Actor, M], object], done: str
+    ) -> None:
+        """Run an action on each selected row. One refusal does not stop the rest."""
+        succeeded = []
+        for row in rows:
+            try:
+                act(actor_of(request), row)
+            except Refusal as refusal:
+                messages.error(request, f"{row}: {refusal.detail}")
+            else:
+                succeeded.append(str(row))
+        if succeeded:
+            messages.success(request, f"{done}: {', '.join(succeeded)}.")

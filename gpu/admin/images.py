@@ -1,0 +1,21 @@
+from django import forms
+from django.contrib import admin
+from django.db import models
+
+from gpu.actions.images import delete_ready_image, save_ready_image
+from gpu.admin.base import ActionAdmin
+from gpu.admin.site import site
+from gpu.models import Actor, ReadyImage
+
+
+@admin.register(ReadyImage, site=site)
+class ReadyImageAdmin(ActionAdmin[ReadyImage]):
+    can_remove = True
+    list_display = ["name", "image", "kind", "position"]
+    formfield_overrides = {models.ManyToManyField: {"widget": forms.CheckboxSelectMultiple}}
+
+    def save(self, actor: Actor, row: ReadyImage, form: forms.ModelForm[ReadyImage]) -> None:
+        save_ready_image(actor=actor, image=row, products=form.cleaned_data["products"])
+
+    def remove(self, actor: Actor, row: ReadyImage) -> None:
+        delete_ready_image(actor=actor, image=row)

@@ -1,0 +1,88 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.template.loader import render_to_string
+
+from gpu.actions.grants import grant_gpus, revoke_grant
+from gpu.actions.members import remove_member, save_member
+from gpu.actions.projects import delete_project, save_project
+from gpu.admin.base import ActionAdmin, ForOperators, actor_of
+from gpu.admin.site import site
+from gpu.models import Actor, Grant, Membership, Project
+from gpu.models.accounts import entitlements_of
+from gpu.rules.refusals import InvalidState, Refusal
+
+
+class MemberInline(ForOperators, admin.TabularInline[Membership, Project]):
+    model = Membership
+    can_remove = True
+    extra = 1
+
+
+class GrantRow(forms.ModelForm[Grant]):
+    revoke = forms.BooleanField(required=False, help_text="Running workloads go on.")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["product" if self.instance.pk else "revoke"].disabled = True
+
+
+class GrantInline(ForOperators, admin.TabularInline[Grant, Project]):
+    model = Grant
+    form = GrantRow
+    fields = ["product", "count", "starts_at", "ends_at", "note", "revoke"]
+    extra = 1
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Grant]:
+        return super().get_queryset(request).filter(revoked_at=None).order_by("pk")
+
+
+@admin.register(Project, site=site)
+class ProjectAdmin(ActionAdmin[Project]):
+    can_remove = True
+    set_once = ("slug", "cluster", "namespace")
+    inlines = [GrantInline, MemberInline]
+    list_display = ["slug", "name", "cluster", "namespace", "mode"]
+    list_filter = ["cluster"]
+    list_select_related = ["cluster"]
+    search_fields = ["slug", "name", "namespace"]
+    readonly_fields = ["entitlement"]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Project | None = None) -> list[Any]:
+        summary = ["entitlement"] if obj else []
+        return [
+            (None, {"fields": ["slug", "name", "cluster", "namespace", *summary]}),
+            ("Quota", {"fields": ["quota_mode", "cpu_cap", "memory_cap"], "classes": ["collapse"]}),
+        ]
+
+    def save(self, actor: Actor, row: Project, form: forms.ModelForm[Project]) -> None:
+        save_project(actor=actor, project=row)
+
+    def remove(self, actor: Actor, row: Project) -> None:
+        delete_project(actor=actor, project=row)
+
+    def save_formset(self, request: HttpRequest, form: Any, formset: Any, change: bool) -> None:
+        actor = actor_of(request)
+        rows = formset.save(commit=False)
+        revoked = [row.instance for row in formset.forms if row.cleaned_data.get("revoke")]
+        try:
+            for membership in formset.deleted_objects:
+                remove_member(actor=actor, membership=membership)
+            for row in rows:
+                if isinstance(row, Membership):
+                    save_member(actor=actor, membership=row)
+                elif row in revoked:
+                    revoke_grant(actor=actor, grant=row)
+                else:
+                    grant_gpus(actor=actor, grant=row)
+        except Refusal as refusal:
+            # Its fields are a row's, and must not be taken for the project's own.
+            raise InvalidState(refusal.detail) from refusal
+
+    @admin.display(description="entitlement now")
+    def entitlement(self, project: Project) -> str:
+        lines = [line for _, line in entitlements_of(project)]
+        return render_to_string("admin/entitlement.html", {"lines": lines, "project": project})

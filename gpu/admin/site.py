@@ -1,0 +1,36 @@
+from typing import Any
+
+from allauth.account.decorators import secure_admin_login
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+
+from gpu.models.attention import needs_attention
+
+#: In the order in which an operator needs them from day to day.
+_ORDER = ["Workload", "Project", "Grant", "Product", "ReadyImage", "Cluster", "User", "ApiToken"]
+
+
+class OperatorSite(admin.AdminSite):
+    site_header = site_title = "GPU Portal operations"
+    index_title = "Overview"
+    index_template = "admin/overview.html"
+
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        """The portal's own sign-in page, which is rate-limited, stands in for the admin's."""
+        response: HttpResponse = secure_admin_login(super().login)(request, extra_context)
+        return response
+
+    def index(self, request: HttpRequest, extra_context: Any = None) -> TemplateResponse:
+        return super().index(request, {"attention": needs_attention()})
+
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        apps = super().get_app_list(request, app_label)
+        rank = {name: position for position, name in enumerate(_ORDER)}
+        for app in apps:
+            app["models"].sort(key=lambda model: rank.get(model["object_name"], len(rank)))
+        return apps
+
+
+site = OperatorSite()
+site.disable_action("delete_selected")

@@ -1,0 +1,59 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+
+from gpu.actions.lifecycle import release_workload, stop_workload
+from gpu.admin.base import ActionAdmin, ForOperators
+from gpu.admin.site import site
+from gpu.models import Run, Workload, WorkloadEvent
+
+
+class History(ForOperators, admin.TabularInline[Any, Workload]):
+    can_add = can_change = False
+
+
+class RunInline(History):
+    model = Run
+    fields = ["admitted_at", "held_from", "held_until", "node", "exit_code"]
+
+
+class EventInline(History):
+    model = WorkloadEvent
+    verbose_name_plural = "timeline"
+    fields = ["at", "state", "reason", "message", "detail"]
+
+
+@admin.register(Workload, site=site)
+class WorkloadAdmin(ActionAdmin[Workload]):
+    can_add = can_change = False
+    list_display = ["name", "project", "owner", "product", "state", "reason", "state_since"]
+    list_filter = ["state", "product", "reason"]
+    list_select_related = ["project", "owner", "product"]
+    search_fields = ["name", "project__slug", "owner__username"]
+    show_full_result_count = False
+    fields = ["name", "project", "owner", "product", "state", "reason", "message", "detail", "id"]
+    inlines = [RunInline, EventInline]
+    actions = ["release", "stop"]
+
+    @admin.action(description="Release (for good)")
+    def release(self, request: HttpRequest, workloads: QuerySet[Workload]) -> HttpResponse | None:
+        if "confirmed" not in request.POST:
+            context: dict[str, Any] = {
+                "title": "Release these workloads?",
+                "workloads": workloads[:200],
+            }
+            context |= {**self.admin_site.each_context(request), "opts": self.opts}
+            return TemplateResponse(request, "admin/confirm_release.html", context)
+        self.for_each(
+            request, workloads, lambda a, w: release_workload(actor=a, workload=w), "Releasing"
+        )
+        return None
+
+    @admin.action(description="Stop (the owner can start it again)")
+    def stop(self, request: HttpRequest, workloads: QuerySet[Workload]) -> None:
+        self.for_each(
+            request, workloads, lambda a, w: stop_workload(actor=a, workload=w), "Stopping"
+        )

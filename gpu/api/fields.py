@@ -1,0 +1,80 @@
+"""Input that is taken as it was meant, or refused. Nothing is ignored or guessed."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from django.db.models import Model, QuerySet
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from gpu.api.problems import NoSuchProject
+from gpu.models import Actor, Project
+
+M = TypeVar("M", bound=Model)
+
+
+def unknown(given: Mapping[str, Any], known: list[str], what: str) -> dict[str, list[str]]:
+    errors = {}
+    for name in [name for name in given if name not in known][:20]:
+        guess = "".join(f" Did you mean “{n}”?" for n in get_close_matches(name[:50], known, 1))
+        errors[name[:50]] = [f"There is no such {what}.{guess}"]
+    return errors
+
+
+class Input(serializers.Serializer[Any]):
+    """A request body."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if errors := unknown(data, list(self.fields), "field"):
+            raise serializers.ValidationError(errors)
+        return super().to_internal_value(data)
+
+
+class Text(serializers.CharField):
+    """A string, exactly as sent. A number is refused: `1.10` would not arrive as typed."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(trim_whitespace=False, allow_blank=True, **kwargs)
+        # The rules refuse characters that a process cannot be given, in their own words.
+        self.validators = []
+
+    def to_internal_value(self, data: Any) -> str:
+        if not isinstance(data, str):
+            raise serializers.ValidationError("Give a string, in quotes.")
+        return data
+
+
+@extend_schema_field(
+    {"oneOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
+)
+class Command(serializers.Field[Any, Any, Any, Any]):
+    def to_internal_value(self, data: Any) -> Any:
+        if not all(isinstance(word, str) for word in (data if isinstance(data, list) else [data])):
+            raise serializers.ValidationError("Give a shell command, or a list of strings.")
+        return data
+
+    def to_representation(self, value: Any) -> Any:
+        return value
+
+
+class Moment(serializers.DateTimeField):
+    def enforce_timezone(self, value: datetime) -> datetime:
+        if timezone.is_naive(value):
+            raise serializers.ValidationError("Give a time with an offset: 2027-01-31T17:00:00Z.")
+        return super().enforce_timezone(value)
+
+
+def named(choices: QuerySet[M], field: str, **lookup: str) -> M:
+    if (found := choices.filter(**lookup).first()) is None:
+        raise serializers.ValidationError({field: [f"There is no such {field}."]})
+    return found
+
+
+def project_named(slug: str, actor: Actor) -> Project:
+    project = Project.objects.visible_to(actor).with_status().filter(slug=slug).first()
+    if project is None:
+        raise NoSuchProject
+    return project

@@ -1,0 +1,74 @@
+"""Every error as an RFC 9457 problem document."""
+
+from http import HTTPStatus
+from typing import Any
+
+from django.http import Http404, HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework import exceptions
+
+from gpu.rules import refusals
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class NoSuchProject(refusals.Refusal):
+    """Another team's project is as absent as one that never existed."""
+
+    code = "not_found"
+
+    def __init__(self) -> None:
+        super().__init__("You have no project by this name.")
+        self.errors = {"project": [self.detail]}
+
+
+_STATUS: dict[type[Exception], int] = {
+    refusals.Invalid: 400,
+    refusals.Forbidden: 403,
+    NoSuchProject: 404,
+    refusals.IdempotencyKeyReused: 422,
+    refusals.QuotaUnknown: 503,
+    refusals.Unavailable: 503,
+}
+_CODES = {"permission_denied": "forbidden", "authentication_failed": "not_authenticated"}
+
+
+def problem(status: int, code: str, detail: str, **extra: Any) -> JsonResponse:
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
+    body |= {"code": code, "detail": detail, **extra}
+    return JsonResponse(body, status=status, content_type=MEDIA_TYPE)
+
+
+def handle(error: Exception, context: Any) -> JsonResponse | None:
+    if isinstance(error, refusals.Refusal):
+        extra = error.figures | ({"errors": error.errors} if error.errors else {})
+        return problem(_STATUS.get(type(error), 409), error.code, error.detail, **extra)
+    if isinstance(error, Http404):
+        return problem(404, "not_found", "There is no such thing, or it is not yours to see.")
+    if isinstance(error, exceptions.ValidationError) and isinstance(error.detail, dict):
+        errors = {field: _flatten(detail) for field, detail in error.detail.items()}
+        detail = " ".join(f"{field}: {texts[0]}" for field, texts in errors.items())
+        return problem(400, "invalid", detail, errors=errors)
+    if isinstance(error, exceptions.UnsupportedMediaType):
+        return problem(415, error.default_code, "Send JSON, with “Content-Type: application/json”.")
+    if isinstance(error, exceptions.APIException):
+        code = _CODES.get(error.default_code, error.default_code)
+        response = problem(error.status_code, code, str(error.detail))
+        if error.status_code == 401:
+            response["WWW-Authenticate"] = "Bearer"
+        return response
+    return None
+
+
+@csrf_exempt
+def no_such_route(request: HttpRequest) -> JsonResponse:
+    hint = "" if request.path.endswith("/") else " Routes end with a slash."
+    return problem(404, "not_found", f"There is no such route.{hint}")
+
+
+def _flatten(detail: Any) -> list[str]:
+    if isinstance(detail, dict):
+        return [f"{key}: {text}" for key, inner in detail.items() for text in _flatten(inner)]
+    if isinstance(detail, list):
+        return [text for inner in detail for text in _flatten(inner)]
+    return [str(detail)]

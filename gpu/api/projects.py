@@ -1,0 +1,88 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from gpu.actions.permissions import require_operator
+from gpu.actions.projects import save_project
+from gpu.api.base import PAGING, SLUG, Resource, assign
+from gpu.api.fields import Input, named
+from gpu.models import Cluster, Project
+from gpu.models.accounts import entitlements_of
+from gpu.models.fields import choices
+from gpu.rules.states import QuotaMode
+
+
+class ProjectSerializer(serializers.ModelSerializer[Project]):
+    cluster = serializers.CharField(source="cluster.slug")
+    contact = serializers.CharField(source="cluster.contact", help_text="Whom to ask for GPUs.")
+    quota_mode = serializers.CharField(source="mode")
+    stale = serializers.BooleanField(source="is_stale")
+
+    class Meta:
+        model = Project
+        fields = [
+            *("slug", "name", "cluster", "namespace", "quota_mode", "cpu_cap", "memory_cap"),
+            *("contact", "stale", "observed_at", "created_at"),
+        ]
+
+
+class ProjectChange(Input):
+    name = serializers.CharField()
+    quota_mode = serializers.ChoiceField(choices(QuotaMode), required=False, allow_blank=True)
+    cpu_cap = serializers.CharField(required=False, allow_blank=True)
+    memory_cap = serializers.CharField(required=False, allow_blank=True)
+
+
+class NewProject(ProjectChange):
+    slug = serializers.CharField()
+    cluster = serializers.CharField()
+    namespace = serializers.CharField(required=False, allow_blank=True)
+
+
+class EntitlementSerializer(serializers.Serializer[Any]):
+    product = serializers.CharField()
+    limit = serializers.IntegerField()
+    used = serializers.IntegerField()
+    free = serializers.IntegerField()
+    queued = serializers.IntegerField()
+    outside = serializers.IntegerField(help_text="The part of `used` not made by the portal.")
+    limited_by = serializers.CharField(
+        allow_blank=True, help_text="`grants`, or the ResourceQuota that leaves the least room."
+    )
+
+
+class Projects(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Project]):
+    """Teams and their namespaces. Operators create and change them."""
+
+    queryset = Project.objects.none()
+    serializer_class = ProjectSerializer
+    lookup_field, lookup_value_regex = "slug", SLUG
+    ordering = "slug"
+
+    def visible(self) -> QuerySet[Project]:
+        return Project.objects.visible_to(self.actor).with_status()
+
+    @extend_schema(request=NewProject, responses={201: ProjectSerializer})
+    def create(self, request: Request) -> Response:
+        require_operator(self.actor)
+        body = self.parse(NewProject)
+        body["cluster"] = named(Cluster.objects.all(), "cluster", slug=body["cluster"])
+        return self.show(save_project(actor=self.actor, project=Project(**body)), 201)
+
+    @extend_schema(request=ProjectChange)
+    def partial_update(self, request: Request, slug: str) -> Response:
+        project = assign(self.get_object(), self.parse(ProjectChange, partial=True))
+        return self.show(save_project(actor=self.actor, project=project))
+
+    @extend_schema(responses=EntitlementSerializer(many=True))
+    @action(detail=True, parameters=PAGING)
+    def entitlements(self, request: Request, slug: str) -> Response:
+        """What the project may hold of each product, and what it holds. Always one page."""
+        lines = [line for _, line in entitlements_of(self.get_object())]
+        results = EntitlementSerializer(lines, many=True).data
+        return Response({"next": None, "previous": None, "results": results})

@@ -1,0 +1,28 @@
+from csp.decorators import csp_update
+from django.urls import path, re_path
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
+from rest_framework.routers import SimpleRouter
+
+from gpu.api import grants, images, members, problems, products, projects, tokens, workloads
+from gpu.api.base import SLUG
+
+router = SimpleRouter()
+router.register("products", products.Products, "api-product")
+router.register("ready-images", images.ReadyImages, "api-image")
+router.register("projects", projects.Projects, "api-project")
+router.register(f"projects/(?P<slug>{SLUG})/members", members.Members, "api-member")
+router.register("grants", grants.Grants, "api-grant")
+router.register("workloads", workloads.Workloads, "api-workload")
+router.register("tokens", tokens.Tokens, "api-token")
+
+# Swagger UI styles its elements inline.
+_docs = csp_update({"style-src": ["'self'", "'unsafe-inline'"]})(
+    SpectacularSwaggerSplitView.as_view(url_name="api-schema")
+)
+
+urlpatterns = [
+    *router.urls,
+    path("schema/", SpectacularJSONAPIView.as_view(), name="api-schema"),
+    path("docs/", _docs, name="api-docs"),
+    re_path("", problems.no_such_route),
+]

@@ -1,0 +1,126 @@
+"""What the workload routes take and return."""
+
+from typing import Any
+
+from rest_framework import serializers
+
+from gpu.api.fields import Command, Input, Text
+from gpu.models import Run, Workload, WorkloadEvent
+from gpu.rules.definitions import WHOLE_NUMBER
+from gpu.rules.names import MAX_NAME
+
+
+def _whole(help_text: str, **options: Any) -> serializers.IntegerField:
+    return serializers.IntegerField(
+        required=False, help_text=help_text, error_messages={"invalid": WHOLE_NUMBER}, **options
+    )
+
+
+class DefinitionFields(Input):
+    """Only the types are checked here. The rules check the values, for the form as well."""
+
+    image = serializers.CharField(allow_blank=True, help_text="A tag is pinned to its digest.")
+    kind = serializers.CharField(required=False, help_text="`service` by default.")
+    command = Command(
+        required=False,
+        allow_null=True,
+        help_text="A string is run by `/bin/sh -ec`. A list is run directly.",
+    )
+    args = serializers.ListField(
+        child=Text(), required=False, help_text="With no command, the image's entrypoint is kept."
+    )
+    env = serializers.DictField(child=Text(), required=False)
+    gpus = _whole("Units of the product. 1 by default.")
+    cpu = serializers.CharField(required=False, help_text="Cores, such as `2` or `500m`.")
+    memory = serializers.CharField(required=False, help_text="RAM, such as `16Gi`.")
+    port = _whole("It counts as running only once this port answers.", allow_null=True)
+    health_path = serializers.CharField(required=False, allow_blank=True)
+    max_wait = _whole("Seconds after which it stops waiting for a GPU.", allow_null=True)
+
+
+class WorkloadChange(DefinitionFields):
+    product = serializers.CharField()
+
+
+class Start(Input):
+    queue = serializers.BooleanField(
+        default=False, help_text="Wait for the project's entitlement instead of being refused."
+    )
+
+
+class Launch(WorkloadChange, Start):
+    project = serializers.CharField()
+    name = serializers.CharField(
+        required=False,
+        allow_blank=True,
+        help_text=f"Up to {MAX_NAME} lower-case letters, digits and dashes.",
+    )
+    generate_name = serializers.CharField(
+        required=False,
+        help_text="In place of `name`: a prefix, to which five characters are added.",
+    )
+
+
+class WorkloadSerializer(serializers.ModelSerializer[Workload]):
+    project = serializers.CharField(source="project.slug")
+    product = serializers.CharField(source="product.slug")
+    owner = serializers.CharField(source="owner.username")
+    namespace = serializers.CharField(source="project.namespace")
+    reason = serializers.CharField(help_text="Stable. New ones may be added.")
+    node = serializers.SerializerMethodField()
+    exit_code = serializers.IntegerField(source="run.exit_code", allow_null=True)
+    started_at = serializers.DateTimeField(source="run.held_from", allow_null=True)
+    ended_at = serializers.DateTimeField(source="run.ended_at", allow_null=True)
+    stale = serializers.BooleanField(
+        source="project.is_stale", help_text="The portal is out of touch with the cluster."
+    )
+    observed_at = serializers.DateTimeField(source="project.observed_at", allow_null=True)
+
+    class Meta:
+        model = Workload
+        fields = [
+            *("id", "name", "project", "product", "owner", "namespace"),
+            *("state", "reason", "message", "detail", "finished", "stale", "observed_at"),
+            *("node", "exit_code", "queue_position"),
+            *("created_at", "state_since", "started_at", "ended_at"),
+        ]
+
+    def get_fields(self) -> dict[str, Any]:
+        definition = DefinitionFields().get_fields()
+        for name, field in definition.items():
+            field.source, field.required = f"definition.{name}", True
+        return super().get_fields() | definition
+
+    def get_node(self, workload: Workload) -> str | None:
+        return (workload.run and workload.run.node) or None
+
+
+class EventSerializer(serializers.ModelSerializer[WorkloadEvent]):
+    reason = serializers.CharField()
+
+    class Meta:
+        model = WorkloadEvent
+        fields = ["at", "state", "reason", "message", "detail"]
+
+
+class RunSerializer(serializers.ModelSerializer[Run]):
+    product = serializers.CharField(source="terms.slug")
+    image = serializers.CharField(source="spec.image")
+
+    class Meta:
+        model = Run
+        fields = [
+            *("id", "product", "image", "node", "exit_code"),
+            *("admitted_at", "held_from", "held_until", "ended_at"),
+        ]
+
+
+class PreviewSerializer(serializers.Serializer[Any]):
+    objects = serializers.ListField(child=serializers.DictField())
+    yaml = serializers.CharField()
+    gpu_memory_mib = serializers.IntegerField()
+    cpu = serializers.CharField()
+    memory = serializers.CharField()
+    warnings = serializers.ListField(child=serializers.CharField())
+    would_wait = serializers.BooleanField()
+    wait_reason = serializers.CharField(allow_null=True)

@@ -1,0 +1,163 @@
+import re
+
+import django_filters
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import mixins
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.reverse import reverse
+
+from gpu.actions import lifecycle, logs
+from gpu.actions.drafts import LaunchRequest, manifest_of
+from gpu.actions.launches import launch_workload
+from gpu.actions.previews import preview_launch
+from gpu.api import workload_schemas as schemas
+from gpu.api.base import PAGING, UUID, Resource
+from gpu.api.fields import Input, named, project_named
+from gpu.models import Product, Workload
+from gpu.models.fields import choices
+from gpu.rules.refusals import Invalid
+from gpu.rules.states import State
+from gpu.rules.yamltext import to_yaml
+
+_ACCEPTED = {202: schemas.WorkloadSerializer}
+
+
+class WorkloadFilter(django_filters.FilterSet):  # type: ignore[misc]
+    project = django_filters.CharFilter("project__slug")
+    product = django_filters.CharFilter("product__slug")
+    owner = django_filters.CharFilter("owner__username")
+    name = django_filters.CharFilter()
+    state = django_filters.MultipleChoiceFilter(choices=choices(State), distinct=False)
+
+
+class Workloads(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Workload]):
+    """Workloads, newest first."""
+
+    queryset = Workload.objects.none()
+    serializer_class = schemas.WorkloadSerializer
+    filterset_class = WorkloadFilter
+    lookup_value_regex = UUID
+    ordering = "-created_at"
+
+    def visible(self) -> QuerySet[Workload]:
+        return Workload.objects.visible_to(self.actor).in_full()
+
+    @extend_schema(
+        request=schemas.Launch,
+        responses={201: schemas.WorkloadSerializer},
+        parameters=[
+            OpenApiParameter(
+                "Idempotency-Key",
+                location="header",
+                description="A repeat with the same key and body returns the first workload.",
+            )
+        ],
+    )
+    def create(self, request: Request) -> Response:
+        """Launch. 409 `quota_exceeded` gives the figures; `queue` waits for room instead."""
+        key = request.headers.get("Idempotency-Key", "")
+        if not re.fullmatch("[ -~]{0,200}", key):
+            raise Invalid({"Idempotency-Key": "A key is up to 200 printable ASCII characters."})
+        workload = launch_workload(actor=self.actor, request=self._launch(), idempotency_key=key)
+        response = self.show(workload, 201)
+        response["Location"] = reverse("api-workload-detail", [workload.pk], request=request)
+        return response
+
+    @extend_schema(request=schemas.Launch, responses=schemas.PreviewSerializer)
+    @action(["post"], detail=False)
+    def preview(self, request: Request) -> Response:
+        """What the same body would launch, checked by the cluster. Nothing is created."""
+        preview = preview_launch(actor=self.actor, request=self._launch())
+        return Response(schemas.PreviewSerializer(preview).data)
+
+    @extend_schema(request=schemas.WorkloadChange)
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Change a stopped workload."""
+        workload, typed = self.get_object(), self.parse(schemas.WorkloadChange, partial=True)
+        product = self._product(typed.pop("product")) if "product" in typed else None
+        return self.show(
+            lifecycle.edit_workload(
+                actor=self.actor, workload=workload, typed=typed, product=product
+            )
+        )
+
+    @extend_schema(request=None, responses=_ACCEPTED)
+    @action(["post"], detail=True)
+    def release(self, request: Request, pk: str) -> Response:
+        """Give the GPU back for good."""
+        workload = self.get_object()
+        self.parse(Input)
+        return self.show(lifecycle.release_workload(actor=self.actor, workload=workload), 202)
+
+    @extend_schema(request=None, responses=_ACCEPTED)
+    @action(["post"], detail=True)
+    def stop(self, request: Request, pk: str) -> Response:
+        """Give the GPU back, and keep the name and definition."""
+        workload = self.get_object()
+        self.parse(Input)
+        return self.show(lifecycle.stop_workload(actor=self.actor, workload=workload), 202)
+
+    @extend_schema(request=schemas.Start, responses=_ACCEPTED)
+    @action(["post"], detail=True)
+    def start(self, request: Request, pk: str) -> Response:
+        """Start a stopped workload. It is admitted as a launch would be."""
+        workload, body = self.get_object(), self.parse(schemas.Start)
+        return self.show(lifecycle.start_workload(actor=self.actor, workload=workload, **body), 202)
+
+    @extend_schema(responses=schemas.EventSerializer(many=True), filters=False)
+    @action(detail=True, serializer_class=schemas.EventSerializer, ordering="id", parameters=PAGING)
+    def events(self, request: Request, pk: str) -> Response:
+        """The timeline, oldest first."""
+        return self.page(self.get_object().events.all())
+
+    @extend_schema(responses=schemas.RunSerializer(many=True), filters=False)
+    @action(
+        detail=True,
+        serializer_class=schemas.RunSerializer,
+        ordering="admitted_at",
+        parameters=PAGING,
+    )
+    def runs(self, request: Request, pk: str) -> Response:
+        """Each start, oldest first."""
+        return self.page(self.get_object().runs.defer("log_tail"))
+
+    @extend_schema(
+        responses={(200, "text/plain"): str},
+        parameters=[OpenApiParameter("tail", int, default=logs.DEFAULT_LINES)],
+    )
+    @action(detail=True, parameters=("tail",))
+    def logs(self, request: Request, pk: str) -> HttpResponse:
+        """The end of the log. It is empty until a container has started."""
+        workload, tail = (
+            self.get_object(),
+            request.query_params.get("tail", str(logs.DEFAULT_LINES)),
+        )
+        if not (tail.isdecimal() and len(tail) < 9 and 1 <= int(tail) <= logs.MAX_LINES):
+            raise Invalid({"tail": f"Ask for 1 to {logs.MAX_LINES} lines."})
+        return HttpResponse(logs.read_log(workload, int(tail)), "text/plain; charset=utf-8")
+
+    @extend_schema(responses={(200, "application/yaml"): str})
+    @action(detail=True)
+    def manifest(self, request: Request, pk: str) -> HttpResponse:
+        """YAML for `kubectl apply`. What it makes is not managed by the portal."""
+        yaml = to_yaml(manifest_of(self.get_object()))
+        return HttpResponse(yaml, "application/yaml; charset=utf-8")
+
+    def _launch(self) -> LaunchRequest:
+        typed = self.parse(schemas.Launch)
+        return LaunchRequest(
+            project=project_named(typed.pop("project"), self.actor),
+            product=self._product(typed.pop("product")),
+            name=typed.pop("name", ""),
+            generate_name=typed.pop("generate_name", ""),
+            queue=typed.pop("queue"),
+            typed=typed,
+        )
+
+    def _product(self, slug: str) -> Product:
+        catalog = Product.objects.visible_to(self.actor).select_related("cluster__status")
+        return named(catalog, "product", slug=slug)

@@ -1,0 +1,1 @@
+"""Talking to Kubernetes. No other package imports its client."""

@@ -1,0 +1,51 @@
+"""From a cluster's row to a configured Kubernetes client."""
+
+import json
+
+import yaml
+from django.conf import settings
+from kubernetes import client, config
+
+from gpu.cluster.errors import ClusterError
+from gpu.models import Cluster
+from gpu.models.secrets import Undecryptable, decrypt
+
+
+def api_client(cluster: Cluster) -> client.ApiClient:
+    # Given no Configuration, the loaders would change one that the whole process shares.
+    configuration = client.Configuration()
+    try:
+        _load(cluster, configuration)
+    except (config.ConfigException, Undecryptable, OSError, yaml.YAMLError) as error:
+        # A YAML error quotes the file, which holds a secret.
+        cause = "it is not valid YAML" if isinstance(error, yaml.YAMLError) else error
+        raise ClusterError(0, f"The cluster's credentials cannot be loaded: {cause}") from None
+    # Callers retry from the database. Retries here would only multiply each time-out.
+    configuration.retries = False
+    configuration.keep_alive = True
+    configuration.connection_pool_maxsize = 64
+    return client.ApiClient(configuration)
+
+
+def _load(cluster: Cluster, configuration: client.Configuration) -> None:
+    if cluster.access == Cluster.Access.IN_CLUSTER:
+        config.load_incluster_config(configuration)
+    elif cluster.access == Cluster.Access.KUBECONFIG:
+        if not settings.CLUSTER_KUBECONFIG:
+            raise config.ConfigException("CLUSTER_KUBECONFIG is not set.")
+        config.load_kube_config(
+            settings.CLUSTER_KUBECONFIG,
+            cluster.context or None,
+            configuration,
+            persist_config=False,
+        )
+    elif not cluster.sealed_credentials:
+        raise config.ConfigException("none are stored.")
+    else:
+        stored = {
+            "clusters": [{"name": "it", "cluster": {"server": cluster.server.rstrip("/")}}],
+            "users": [{"name": "it", "user": json.loads(decrypt(cluster.sealed_credentials))}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        }
+        config.load_kube_config_from_dict(stored, "it", configuration, persist_config=False)
+        configuration.ca_cert_data = cluster.ca_certificate or None

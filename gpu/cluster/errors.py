@@ -1,0 +1,32 @@
+import json
+
+
+class ClusterError(Exception):
+    """A failed call. With status 0 there was no answer, so it may or may not have happened."""
+
+    def __init__(self, status: int, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.reason = reason
+
+    @classmethod
+    def from_body(cls, status: int, body: bytes) -> "ClusterError":
+        try:
+            answer = json.loads(body)
+            return cls(status, str(answer["message"]), answer.get("reason", ""))
+        except (ValueError, LookupError, TypeError):
+            return cls(status, f"HTTP {status}: {body[:200].decode(errors='replace').strip()}")
+
+    @property
+    def already_exists(self) -> bool:
+        """Not every 409 means so: a clash over a quota's counter is one too."""
+        return self.reason == "AlreadyExists"
+
+    @property
+    def is_final(self) -> bool:
+        """The same request would be refused again."""
+        quota_passes = (
+            "exceeded quota" in self.message or "status unknown for quota" in self.message
+        )
+        return self.status in (400, 403, 404, 413, 422) and not quota_passes

@@ -1,0 +1,32 @@
+"""A regular question to the API server. A watch alone cannot tell quiet from dead."""
+
+import threading
+from collections.abc import Callable
+
+from gpu.cluster.client import Kube
+from gpu.cluster.errors import ClusterError
+
+_INTERVAL = 3
+
+
+class Pulse(threading.Thread):
+    def __init__(self, kube: Kube, on_failure: Callable[[], None]) -> None:
+        super().__init__(name="pulse", daemon=True)
+        self.answered = False
+        self.error = ""
+        self._kube, self._on_failure = kube, on_failure
+        self._stopping = threading.Event()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._kube.version()
+            except ClusterError as error:
+                self.error = error.message
+                self._on_failure()
+            else:
+                self.answered, self.error = True, ""
+            self._stopping.wait(1 if self.error else _INTERVAL)

@@ -1,0 +1,71 @@
+"""Cut each watched object down to the fields that the rules read. The watcher holds them all."""
+
+from typing import Any
+
+from gpu.rules.objects import Obj
+
+#: True keeps a field whole. A dictionary keeps those keys of it, or of each of its items.
+Shape = dict[str, Any]
+
+
+def _keep(*names: str, **nested: Shape) -> Shape:
+    return dict.fromkeys(names, True) | nested
+
+
+_METADATA = _keep(
+    "name",
+    "namespace",
+    "uid",
+    "labels",
+    "creationTimestamp",
+    "deletionTimestamp",
+    ownerReferences=_keep("kind", "uid", "controller"),
+)
+_CONDITIONS = _keep("type", "status", "reason", "message", "lastTransitionTime")
+_CONTAINERS = _keep("resources", "restartPolicy", "ports")
+_WHOLE_SPEC = _keep("spec")
+
+_SHAPES: dict[str, Shape] = {
+    "Deployment": _keep(spec=_keep("replicas"), status=_keep(conditions=_CONDITIONS)),
+    "Event": _keep("reason", "message", "lastTimestamp", "eventTime", involvedObject=_keep("uid")),
+    "LimitRange": _WHOLE_SPEC,
+    "Node": _keep(
+        spec=_keep("unschedulable", "taints"),
+        status=_keep("allocatable", conditions=_keep("type", "status")),
+    ),
+    "Pod": _keep(
+        spec=_keep(
+            "nodeName",
+            "resourceClaims",
+            "readinessGates",
+            "priorityClassName",
+            "activeDeadlineSeconds",
+            containers=_CONTAINERS,
+            initContainers=_CONTAINERS,
+        ),
+        status=_keep(
+            "phase",
+            "reason",
+            "message",
+            "resourceClaimStatuses",
+            conditions=_CONDITIONS,
+            containerStatuses=_keep("state", "lastState", "restartCount"),
+        ),
+    ),
+    "ResourceClaim": _keep("spec", status=_keep(allocation=_keep("devices"))),
+    "ResourceClaimTemplate": _keep(spec=_WHOLE_SPEC),
+    "ResourceQuota": _keep("spec", "status"),
+    "ResourceSlice": _WHOLE_SPEC,
+}
+
+
+def trim(kind: str, obj: Obj) -> Obj:
+    return {"kind": kind, **_cut(obj, {"metadata": _METADATA, **_SHAPES.get(kind, {})})}
+
+
+def _cut(value: Any, shape: Shape | bool) -> Any:
+    if isinstance(shape, bool) or value is None:
+        return value
+    if isinstance(value, list):
+        return [_cut(item, shape) for item in value]
+    return {key: _cut(value[key], inner) for key, inner in shape.items() if key in value}

@@ -1,0 +1,70 @@
+"""Every right that the portal uses. The sandbox grants exactly these."""
+
+from gpu.rules.objects import Obj
+
+NAME = "gpu-portal"
+NAMESPACE = "gpu-portal-system"
+
+_RBAC = "rbac.authorization.k8s.io"
+_READ = ["get", "list", "watch"]
+
+
+def _rule(group: str, resources: list[str], verbs: list[str]) -> Obj:
+    return {"apiGroups": [group], "resources": resources, "verbs": verbs}
+
+
+#: Enough for external mode, and needed only in the projects' own namespaces.
+NAMESPACED_RULES = [
+    _rule("apps", ["deployments"], [*_READ, "create", "patch", "delete"]),
+    _rule("apps", ["replicasets"], [*_READ, "delete"]),
+    _rule("resource.k8s.io", ["resourceclaimtemplates"], [*_READ, "create", "delete"]),
+    _rule("resource.k8s.io", ["resourceclaims"], _READ),
+    _rule("", ["pods"], [*_READ, "delete"]),
+    _rule("", ["pods/log"], ["get"]),
+    _rule("", ["events", "resourcequotas", "limitranges"], _READ),
+]
+
+#: What managed mode needs besides. Nothing here can delete a namespace.
+MANAGED_RULES = [
+    _rule("", ["namespaces"], ["get", "create"]),
+    _rule("", ["resourcequotas"], ["create", "update"]),
+    _rule("networking.k8s.io", ["networkpolicies"], ["create"]),
+    _rule("", ["nodes"], _READ),
+    _rule("resource.k8s.io", ["deviceclasses", "resourceslices"], _READ),
+]
+
+
+def managed_rbac() -> list[Obj]:
+    """A service account in the portal's own namespace, with rights on the whole cluster."""
+    return [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
+        _account(NAMESPACE),
+        *_grant("ClusterRole", {"name": NAME}, NAMESPACED_RULES + MANAGED_RULES, NAMESPACE),
+    ]
+
+
+def external_rbac(namespaces: list[str]) -> list[Obj]:
+    """A service account in the first namespace, with rights in these namespaces alone."""
+    grants = (
+        _grant("Role", {"name": NAME, "namespace": namespace}, NAMESPACED_RULES, namespaces[0])
+        for namespace in namespaces
+    )
+    return [_account(namespaces[0]), *(obj for grant in grants for obj in grant)]
+
+
+def _account(namespace: str) -> Obj:
+    metadata = {"name": NAME, "namespace": namespace}
+    return {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
+
+
+def _grant(kind: str, metadata: Obj, rules: list[Obj], account_namespace: str) -> list[Obj]:
+    return [
+        {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": metadata, "rules": rules},
+        {
+            "apiVersion": f"{_RBAC}/v1",
+            "kind": f"{kind}Binding",
+            "metadata": metadata,
+            "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": NAME},
+            "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": account_namespace}],
+        },
+    ]

@@ -1,0 +1,1 @@
+"""Background convergence: make the cluster match the database, and record what it does."""

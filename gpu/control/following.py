@@ -1,0 +1,157 @@
+"""Following one cluster: deciding which namespaces to look at, and vouching for the picture."""
+
+import logging
+import threading
+import time
+
+from django.db import Error
+from django.utils import timezone
+
+from gpu.actions import wakeups
+from gpu.cluster.client import Kube
+from gpu.cluster.mirror import EVERYWHERE, Mirror
+from gpu.cluster.pulse import Pulse
+from gpu.control.observation import Observer
+from gpu.models import Cluster, ClusterStatus, Installation, NamespaceStatus, Project
+from gpu.models.accounts import account_of
+from gpu.rules.objects import Obj, name_of
+from gpu.rules.ownership import of_kind
+from gpu.rules.quotas import OWN_QUOTA, is_as_wanted
+from gpu.rules.states import QuotaMode
+
+logger = logging.getLogger(__name__)
+
+#: Seconds between looks at the configuration, and at namespaces where time alone changes things.
+_TICK = 1
+_HEARTBEAT = 5
+#: Seconds between counts of the free GPUs, which read the whole cluster.
+_RECOUNT = 0.2
+
+
+class Follower:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        kube = Kube(cluster)
+        self.mirror = Mirror(kube)
+        self.pulse = Pulse(kube, on_failure=self.mirror.relist)
+        self.observer = Observer(Installation.label())
+        self._namespaces: set[str] = set()
+        self._dirty: set[str] = set()
+        self._unsettled: set[str] = set()
+        self._quotas: dict[str, Obj | None] = {}
+        self._reported: tuple[str, dict[str, list[int]]] | None = None
+        self._next_heartbeat = 0.0
+
+    def run(self, stop: threading.Event) -> None:
+        """Returns when told to stop, or when the cluster's connection settings change."""
+        next_tick = next_count = 0.0
+        uncounted = True
+        self.pulse.start()
+        try:
+            while not stop.is_set():
+                if time.monotonic() >= next_tick:
+                    if not self._refresh():
+                        return
+                    next_tick, uncounted = time.monotonic() + _TICK, uncounted or bool(self._dirty)
+                if uncounted and time.monotonic() >= next_count:
+                    self._count()
+                    next_count, uncounted = time.monotonic() + _RECOUNT, False
+                self._observe()
+                self._report()
+                wake_at = min(next_tick, next_count) if uncounted else next_tick
+                if changed := self.mirror.changes(max(0, wake_at - time.monotonic())):
+                    self._dirty |= changed
+                    uncounted = True
+        finally:
+            self.pulse.stop()
+            self.mirror.follow([])
+
+    def _refresh(self) -> bool:
+        cluster = Cluster.objects.filter(pk=self.cluster.pk).first()
+        if cluster is None or cluster.connection_key != self.cluster.connection_key:
+            return False
+        self.cluster = cluster
+        namespaces = set(cluster.projects.values_list("namespace", flat=True))
+        catalog = list(cluster.products.all())
+        if [p.offer for p in catalog] != [p.offer for p in self.observer.catalog]:
+            self._dirty |= {EVERYWHERE, *namespaces}
+        self._dirty |= (namespaces - self._namespaces) | self._unsettled
+        self._namespaces, self.observer.catalog = namespaces, catalog
+        self.mirror.follow([EVERYWHERE] if cluster.quota_mode == QuotaMode.MANAGED else namespaces)
+        return True
+
+    def _count(self) -> None:
+        hardware = self.mirror.hardware()
+        self.observer.capacity = {
+            product.slug: product.mechanism.capacity(product.offer, hardware)
+            for product in self.observer.catalog
+            if hardware
+        }
+
+    def _observe(self) -> None:
+        dirty, self._dirty = self._dirty - {EVERYWHERE}, set()
+        if not dirty:
+            return
+        # The copies are taken before any row is read. `Observer.observe` says why.
+        copies = {name: self.mirror.objects(name) for name in dirty if self.mirror.is_current(name)}
+        self._unsettled -= dirty
+        for project in self.cluster.projects.with_status().filter(namespace__in=dirty):
+            if not self._observe_project(project, copies.get(project.namespace)):
+                self._unsettled.add(project.namespace)
+
+    def _observe_project(self, project: Project, objects: list[Obj] | None) -> bool:
+        if objects is None:
+            self._note_blindness(project)
+            return False
+        try:
+            return self.observer.observe(project, objects) & self._check_quota(project, objects)
+        except Error:
+            raise
+        except Exception:
+            logger.exception("Could not observe project %s", project)
+            return False
+
+    def _note_blindness(self, project: Project) -> None:
+        """States stay as they were: a read that failed says nothing about them."""
+        error = self.mirror.error(project.namespace)
+        if error and not self._cluster_error() and error != project.status.watch_error:
+            since = {} if project.status.watch_error else {"observed_at": timezone.now()}
+            since = since if project.status.seen else {}
+            NamespaceStatus.objects.filter(project=project).update(watch_error=error, **since)
+            wakeups.project_changed(project.pk)
+
+    def _check_quota(self, project: Project, objects: list[Obj]) -> bool:
+        """Have the portal's own quota put back if someone has edited or deleted it."""
+        if project.mode is QuotaMode.EXTERNAL:
+            return True
+        quotas = of_kind(objects, "ResourceQuota")
+        quota = next(({"spec": q["spec"]} for q in quotas if name_of(q) == OWN_QUOTA), None)
+        if quota and quota == self._quotas.get(project.namespace):
+            return True
+        if quota and is_as_wanted(quota, account_of(project, self.observer.catalog).wanted_quota):
+            self._quotas[project.namespace] = quota
+            return True
+        self._quotas.pop(project.namespace, None)
+        now, status = timezone.now(), NamespaceStatus.objects.filter(project=project, sync_error="")
+        if status.exclude(sync_due_at__lte=now).update(sync_due_at=now):
+            wakeups.sync_namespace(project.pk)
+        return False
+
+    def _cluster_error(self) -> str:
+        return self.pulse.error or self.mirror.error(EVERYWHERE)
+
+    def _report(self) -> None:
+        error = self._cluster_error()
+        managed = self.cluster.quota_mode == QuotaMode.MANAGED
+        if not error and not (
+            self.pulse.answered and (not managed or self.mirror.is_current(EVERYWHERE))
+        ):
+            return
+        capacity = {slug: [c.total, c.free] for slug, c in self.observer.capacity.items()}
+        changed = (error, capacity) != self._reported
+        if changed or (not error and time.monotonic() >= self._next_heartbeat):
+            seen = {} if error else {"observed_at": timezone.now(), "capacity": capacity}
+            ClusterStatus.objects.filter(cluster=self.cluster).update(error=error, **seen)
+            self._reported, self._next_heartbeat = (error, capacity), time.monotonic() + _HEARTBEAT
+        if changed:
+            wakeups.cluster_changed(self.cluster.pk)

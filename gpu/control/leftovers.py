@@ -1,0 +1,40 @@
+"""Inert objects from a create that reached the cluster after its run had ended."""
+
+from uuid import UUID
+
+from gpu.cluster.client import connect
+from gpu.models import Installation, Project, Run
+from gpu.rules.controllers import is_inert
+from gpu.rules.objects import Obj
+from gpu.rules.ownership import INSTALLATION_LABEL, ROOT_KINDS, Identity, run_label
+from gpu.rules.pictures import address_of
+
+
+def remove_leftovers(project_id: int) -> None:
+    project = Project.objects.select_related("cluster").get(pk=project_id)
+    kube, installation = connect(project.cluster), Installation.label()
+    labels = {INSTALLATION_LABEL: installation}
+    objects = [obj for kind in ROOT_KINDS for obj in kube.find(kind, project.namespace, labels)]
+    # Someone who has revived a copy of a run needs all its parts.
+    in_use = {run_label(obj, installation) for obj in objects if not is_inert(obj)}
+    for obj in objects:
+        if run_label(obj, installation) not in in_use and is_leftover(obj, project, installation):
+            kube.delete(obj, if_unchanged=True)
+
+
+def is_leftover(obj: Obj, project: Project, installation: str) -> bool:
+    """Only what an ended run of this project would have created. Anything else is left alone."""
+    run_id = as_run_id(run_label(obj, installation))
+    ended = Run.objects.filter(workload__project=project, ended_at__isnull=False)
+    run = ended.select_related("workload").filter(pk=run_id).first() if run_id else None
+    if run is None or not is_inert(obj):
+        return False
+    manifest = run.manifest(Identity(run.workload.name, project.namespace))
+    return address_of(obj) in map(address_of, manifest)
+
+
+def as_run_id(label: str | None) -> UUID | None:
+    try:
+        return UUID(label or "")
+    except ValueError:
+        return None

@@ -1,0 +1,84 @@
+"""Putting a run on the cluster: create it inert, commit its UIDs, and only then activate it."""
+
+from django.utils import timezone
+
+from gpu.actions.drafts import taken_by_stranger
+from gpu.actions.lifecycle import end_workload
+from gpu.cluster.errors import ClusterError
+from gpu.cluster.runs import LiveRun
+from gpu.control.leftovers import is_leftover
+from gpu.control.namespaces import await_namespace
+from gpu.control.upkeep import keep_up
+from gpu.models import Run
+from gpu.rules import controllers
+from gpu.rules.diagnosis.admission import rejection
+from gpu.rules.objects import Obj, name_of, uid_of
+from gpu.rules.pictures import address_of
+from gpu.rules.states import Reason, State, Status
+
+
+class _Doomed(Exception):
+    def __init__(self, ending: Status) -> None:
+        self.ending = ending
+
+
+def submit(live: LiveRun) -> None:
+    workload, run = live.workload, live.run
+    # A pod that a lagging quota turns away is retried only after a growing back-off.
+    await_namespace(workload.project)
+    still_wanted = Run.objects.filter(pk=run.pk, workload__generation=workload.generation)
+    try:
+        if run.may_have_pods:
+            # An earlier attempt got this far, and may have activated it. Never create again.
+            keep_up(live)
+        else:
+            stored = [_create(live, obj) for obj in run.manifest(live.identity)]
+            if not still_wanted.update(uids={obj["kind"]: uid_of(obj) for obj in stored}):
+                return
+            _activate(live, stored[-1])
+    except _Doomed as doomed:
+        end_workload(workload, doomed.ending)
+    except ClusterError as error:
+        if not error.is_final:
+            raise
+        cause = run.mechanism.explain_refusal(error.message)
+        end_workload(workload, rejection(error.message, workload.project.cluster.contact, cause))
+    else:
+        still_wanted.update(activated_at=timezone.now())
+
+
+def _create(live: LiveRun, wanted: Obj) -> Obj:
+    try:
+        stored = live.kube.create(controllers.inert(wanted))
+    except ClusterError as error:
+        if not error.already_exists:
+            raise
+        stored = _claim_namesake(live, wanted)
+    if cause := live.run.mechanism.lost_in_storage(wanted, stored):
+        contact = live.workload.project.cluster.contact
+        raise _Doomed(rejection(f"{address_of(wanted)} was not stored as sent.", contact, cause))
+    return stored
+
+
+def _claim_namesake(live: LiveRun, wanted: Obj) -> Obj:
+    """It may be this run's own, from a create whose reply was lost."""
+    existing = live.kube.get(wanted["kind"], live.identity.namespace, name_of(wanted))
+    if existing and live.identity.made(existing):
+        return existing
+    if existing and not is_leftover(existing, live.workload.project, live.identity.installation):
+        message = taken_by_stranger(address_of(wanted))
+        raise _Doomed(Status(State.FAILED, Reason.NAME_TAKEN, message))
+    if existing:
+        live.kube.delete(existing)
+    return live.kube.create(controllers.inert(wanted))
+
+
+def _activate(live: LiveRun, controller: Obj) -> None:
+    try:
+        live.kube.patch(controller, controllers.activation(uid_of(controller)))
+    except ClusterError as error:
+        if error.status not in (404, 422):
+            raise
+        # It was deleted in the meantime, or the cluster objects. A fresh read tells which.
+        live.run.refresh_from_db(fields=["uids"])
+        keep_up(live)

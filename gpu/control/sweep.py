@@ -1,0 +1,74 @@
+"""The periodic look at the database that makes a lost message a delay and no more."""
+
+import logging
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+
+from django.db.models import F, Value
+from django.utils import timezone
+from django.utils.timesince import timesince
+
+from gpu.actions import wakeups
+from gpu.actions.lifecycle import end_workload
+from gpu.models import ClusterStatus, NamespaceStatus, Workload
+from gpu.models.clusters import STALE_AFTER
+from gpu.rules.diagnosis.containers import HELD
+from gpu.rules.states import WASTEFUL, Reason, State, Status
+
+logger = logging.getLogger(__name__)
+
+_BATCH = 500
+
+
+def sweep() -> None:
+    now = timezone.now()
+    due = Workload.objects.filter(due_at__lte=now).order_by("due_at")
+    for workload_id in due.values_list("pk", flat=True)[:_BATCH]:
+        wakeups.reconcile(workload_id)
+    unsynced = NamespaceStatus.objects.filter(sync_due_at__lte=now).order_by("sync_due_at")
+    for project_id in unsynced.values_list("pk", flat=True)[:_BATCH]:
+        wakeups.sync_namespace(project_id)
+    # A watcher that has died cannot tell the open pages that their picture is going stale.
+    just_stale = (now - STALE_AFTER - timedelta(seconds=5), now - STALE_AFTER)
+    for status in ClusterStatus.objects.filter(observed_at__range=just_stale):
+        wakeups.cluster_changed(status.pk)
+
+    waiting = Workload.objects.filter(state__in=[State.QUEUED, State.PENDING])
+    _end_each(waiting.filter(wait_until__lte=now).in_full(), _gave_up)
+    wasteful = waiting.filter(
+        reason__in=WASTEFUL,
+        run__troubled_since__lte=Value(now) - F("project__cluster__trouble_timeout"),
+    )
+    _end_each(wasteful.in_full(), _wasted)
+
+
+def _end_each(workloads: Iterable[Workload], ending: Callable[[Workload], Status]) -> None:
+    for workload in workloads:
+        # While the picture is stale, it may well be running fine.
+        if workload.state == State.QUEUED or not workload.project.is_stale:
+            try:
+                end_workload(workload, ending(workload))
+            except Exception:
+                logger.exception("Could not stop %s %s", workload.pk, workload)
+
+
+def _gave_up(workload: Workload) -> Status:
+    waited = _in_words(timedelta(seconds=workload.definition.max_wait or 0))
+    message = f"It got no GPU within its longest wait of {waited}. Start it to wait again."
+    return Status(State.STOPPED, Reason.DEADLINE_EXCEEDED, message, workload.detail)
+
+
+def _wasted(workload: Workload) -> Status:
+    cause = workload.message.partition(HELD)[0].strip()
+    message = (
+        f"{cause} It was stopped after {_in_words(workload.project.cluster.trouble_timeout)} of "
+        "this, to free its GPU. Edit it, then start it again."
+    )
+    return Status(State.STOPPED, Reason(workload.reason), message, workload.detail)
+
+
+def _in_words(duration: timedelta) -> str:
+    if duration < timedelta(minutes=1):
+        return f"{duration.seconds} second{'' if duration.seconds == 1 else 's'}"
+    now = timezone.now()
+    return timesince(now - duration, now).replace("\xa0", " ")

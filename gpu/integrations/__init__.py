@@ -1,0 +1,1 @@
+"""Outside systems other than Kubernetes."""

@@ -1,0 +1,63 @@
+"""The one door for outbound HTTP. Every hop must be to an origin that the caller allows."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+import httpx
+
+MAX_REDIRECTS = 3
+MAX_BODY = 4 * 2**20
+TIMEOUT = 5
+
+
+class OutboundError(Exception):
+    """The text completes a sentence that begins with the system's name."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: httpx.Headers
+    body: bytes
+
+
+def origin(url: httpx.URL) -> str:
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
+@cache
+def _client() -> httpx.Client:
+    # The client is shared by all users, so it must remember nothing.
+    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+    return httpx.Client(
+        timeout=TIMEOUT, cookies=no_cookies, headers={"Accept-Encoding": "identity"}
+    )
+
+
+def fetch(method: str, url: str, headers: dict[str, str], allowed: Collection[str]) -> Reply:
+    try:
+        target = httpx.URL(url)
+        for _ in range(MAX_REDIRECTS + 1):
+            if origin(target) not in allowed:
+                raise OutboundError(f"pointed to {origin(target)}, which is not an allowed host")
+            with _client().stream(method, target, headers=headers) as response:
+                if not response.has_redirect_location:
+                    return Reply(response.status_code, response.headers, _read(response))
+            previous, target = target, target.join(response.headers["Location"])
+            if origin(target) != origin(previous):
+                headers = {k: v for k, v in headers.items() if k != "Authorization"}
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        raise OutboundError(f"could not be reached ({type(error).__name__})") from error
+    raise OutboundError("redirected too many times")
+
+
+def _read(response: httpx.Response) -> bytes:
+    body, deadline = b"", time.monotonic() + TIMEOUT
+    for chunk in response.iter_raw():
+        body += chunk
+        if len(body) > MAX_BODY or time.monotonic() > deadline:
+            raise OutboundError("sent an answer that was too long or too slow")
+    return body

@@ -1,0 +1,92 @@
+"""Pinning an image's tag to its digest, by the OCI distribution protocol."""
+
+import hashlib
+import json
+from urllib.parse import urlencode
+from urllib.request import parse_http_list, parse_keqv_list
+
+from django.conf import settings
+
+from gpu.integrations.outbound import OutboundError, Reply, fetch
+from gpu.rules.images import DIGEST, DOCKER_HUB, Image
+from gpu.rules.refusals import BadValue
+
+#: With the index types missing, a registry answers with one platform's digest, or not at all.
+_ACCEPT = ", ".join(
+    [
+        "application/vnd.oci.image.index.v1+json",
+        "application/vnd.docker.distribution.manifest.list.v2+json",
+        "application/vnd.oci.image.manifest.v1+json",
+        "application/vnd.docker.distribution.manifest.v2+json",
+    ]
+)
+_HUB_API, _HUB_TOKENS = "https://registry-1.docker.io", "https://auth.docker.io"
+_BY_DIGEST = "give the image with its digest, as name@sha256:…"
+
+
+def pin(image: Image) -> Image:
+    if image.digest:
+        return image
+    registries = _allowed_registries()
+    if image.registry not in registries:
+        raise BadValue(
+            f"The portal does not look up images on {image.registry}. "
+            f"Use one from {', '.join(registries)}, or {_BY_DIGEST}"
+        )
+
+    allowed = {*registries.values(), *([_HUB_TOKENS] if DOCKER_HUB in registries else [])}
+    path = f"/v2/{image.path}/manifests/{image.tag or 'latest'}"
+    url = registries[image.registry] + path
+    if mirror := settings.REGISTRY_MIRROR.rstrip("/"):
+        allowed, url = {mirror}, f"{mirror}{path}?{urlencode({'ns': image.registry})}"
+    try:
+        return image.pinned_to(_digest(image, url, allowed))
+    except OutboundError as error:
+        raise BadValue(f"{image.registry} {error}. Try again, or {_BY_DIGEST}") from error
+
+
+def _allowed_registries() -> dict[str, str]:
+    """Origin by host. An entry may start with `http://`, for a registry that has no TLS."""
+    entries = (entry.strip().lower().rstrip("/") for entry in settings.ALLOWED_REGISTRIES)
+    origins = (entry if "://" in entry else f"https://{entry}" for entry in entries)
+    by_host = {origin.partition("://")[2]: origin for origin in origins}
+    return by_host | ({DOCKER_HUB: _HUB_API} if DOCKER_HUB in by_host else {})
+
+
+def _digest(image: Image, url: str, allowed: set[str]) -> str:
+    headers = {"Accept": _ACCEPT}
+    # A HEAD does not count against Docker Hub's pull limit.
+    reply = fetch("HEAD", url, headers, allowed)
+    if reply.status == 401 and (token := _token(reply, image, allowed)):
+        headers["Authorization"] = f"Bearer {token}"
+        reply = fetch("HEAD", url, headers, allowed)
+    _check(reply, image)
+    if DIGEST.fullmatch(digest := reply.headers.get("Docker-Content-Digest", "")):
+        return str(digest)
+    reply = fetch("GET", url, headers, allowed)
+    _check(reply, image)
+    return f"sha256:{hashlib.sha256(reply.body).hexdigest()}"
+
+
+def _token(refusal: Reply, image: Image, allowed: set[str]) -> str | None:
+    scheme, _, rest = refusal.headers.get("WWW-Authenticate", "").partition(" ")
+    if scheme.lower() != "bearer":
+        return None
+    try:
+        challenge = parse_keqv_list(parse_http_list(rest))
+        query = {"service": challenge.get("service", ""), "scope": f"repository:{image.path}:pull"}
+        joint = "&" if "?" in challenge["realm"] else "?"
+        reply = fetch("GET", challenge["realm"] + joint + urlencode(query), {}, allowed)
+        answer = json.loads(reply.body) if reply.status == 200 else {}
+        return answer.get("token") or answer.get("access_token") or None
+    except (ValueError, LookupError, AttributeError):
+        raise OutboundError("asked for a sign-in in a form that cannot be read") from None
+
+
+def _check(reply: Reply, image: Image) -> None:
+    if reply.status == 404:
+        raise BadValue(f"{image.registry} has no {image.path}:{image.tag or 'latest'}.")
+    if reply.status in (401, 403):
+        raise BadValue(f"{image.path} does not exist on {image.registry}, or is private.")
+    if reply.status != 200:
+        raise OutboundError(f"answered with status {reply.status}")

@@ -1,0 +1,131 @@
+import ssl
+import uuid
+from datetime import datetime, timedelta
+
+from django.core.validators import MinValueValidator, RegexValidator
+from django.db import models
+from django.utils import timezone
+
+from gpu.models.fields import checking, choices, validate_slug
+from gpu.rules.offers import Capacity
+from gpu.rules.states import QuotaMode
+
+#: The watcher reports every few seconds. After this much silence its picture is not trusted.
+STALE_AFTER = timedelta(seconds=20)
+
+
+class Installation(models.Model):
+    """One row, made by a migration. Its id tells this portal's objects from another's."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    @classmethod
+    def label(cls) -> str:
+        return str(cls.objects.get())
+
+
+class Cluster(models.Model):
+    class Access(models.TextChoices):
+        STORED = "stored", "The address and credentials below"
+        KUBECONFIG = "kubeconfig", "The file that CLUSTER_KUBECONFIG names"
+        IN_CLUSTER = "in_cluster", "The service account that the portal runs as"
+
+    slug = models.CharField(max_length=40, unique=True, validators=[validate_slug])
+    name = models.CharField(max_length=100)
+    contact = models.CharField(
+        max_length=200,
+        default="your operator",
+        help_text="Whom tenants should ask. It completes “Ask … for a grant”.",
+    )
+
+    access = models.CharField("connect with", max_length=20, choices=Access, default=Access.STORED)
+    server = models.CharField(
+        "address",
+        max_length=300,
+        blank=True,
+        validators=[
+            RegexValidator(
+                r"\Ahttps://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./-]*)?\Z",
+                "Give the API server's address, such as https://k8s.example.org:6443.",
+            )
+        ],
+        help_text="Changing the address or the CA clears the stored credentials.",
+    )
+    ca_certificate = models.TextField(
+        "CA certificate", blank=True, help_text="PEM. Leave it empty for a public authority."
+    )
+    sealed_credentials = models.TextField(blank=True, editable=False)
+    context = models.CharField(
+        max_length=200, blank=True, help_text="For a kubeconfig file. Empty means its current one."
+    )
+
+    quota_mode = models.CharField(
+        max_length=20,
+        choices=choices(QuotaMode),
+        default=QuotaMode.MANAGED.value,
+        help_text="Managed: the portal makes namespaces and keeps a quota equal to the grants. "
+        "External: another platform owns both, and the portal needs namespaced rights only.",
+    )
+    namespace_prefix = models.CharField(
+        max_length=20,
+        default="gpu-",
+        validators=[
+            RegexValidator(r"\A[a-z][a-z0-9-]*\Z", "Use lower-case letters, digits and dashes.")
+        ],
+        help_text="The start of the name of each namespace that the portal makes.",
+    )
+    trouble_timeout = models.DurationField(
+        "stop troubled workloads after",
+        default=timedelta(minutes=30),
+        validators=[MinValueValidator(timedelta(seconds=1))],
+        help_text="How long one may keep crashing, or fail to pull its image, as hh:mm:ss.",
+    )
+
+    class Meta:
+        ordering = ["slug"]
+
+    def __str__(self) -> str:
+        return self.slug
+
+    def clean(self) -> None:
+        with checking() as problems:
+            if self.ca_certificate and not _is_pem(self.ca_certificate):
+                problems["ca_certificate"] = "This is not a certificate in PEM form."
+
+    @property
+    def connection_key(self) -> tuple[str, ...]:
+        """Changes whenever a connection made from this row would be out of date."""
+        return self.access, self.server, self.ca_certificate, self.sealed_credentials, self.context
+
+
+def _is_pem(text: str) -> bool:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
+    except (ssl.SSLError, ValueError, TypeError):
+        return False
+    return True
+
+
+class ClusterStatus(models.Model):
+    """What the watcher last saw. It has a row of its own so that no edit can overwrite it."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="status")
+    observed_at = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+    #: `[total, free]` by product slug. Empty where the portal may not see the hardware.
+    capacity = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return f"Status of {self.cluster}"
+
+    @property
+    def is_stale(self) -> bool:
+        seen: datetime | None = self.observed_at
+        return bool(self.error) or seen is None or timezone.now() - seen > STALE_AFTER
+
+    def capacity_of(self, product: str) -> Capacity | None:
+        figures = None if self.is_stale else self.capacity.get(product)
+        return Capacity(*figures) if figures else None

@@ -1,0 +1,35 @@
+"""The joints between the pure rules and Django's fields and validation."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+
+from django.core.exceptions import ValidationError
+
+from gpu.rules import names
+from gpu.rules.refusals import BadValue, Problems
+
+
+def choices(enum: type[StrEnum]) -> list[tuple[str, str]]:
+    return [(member.value, member.value.replace("_", " ").capitalize()) for member in enum]
+
+
+def values(members: tuple[StrEnum, ...]) -> list[str]:
+    """Plain strings, so that a migration does not import the rules."""
+    return [member.value for member in members]
+
+
+def validate_slug(slug: str) -> None:
+    try:
+        names.check_name(slug, 40)
+    except BadValue as error:
+        raise ValidationError(str(error)) from None
+
+
+@contextmanager
+def checking() -> Iterator[Problems]:
+    """Collect problems by field in a model's `clean`, and raise them as Django expects."""
+    problems = Problems()
+    yield problems
+    if problems:
+        raise ValidationError(dict(problems))

@@ -1,0 +1,100 @@
+from dataclasses import fields
+from typing import Self
+
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+
+from gpu.backends import BACKENDS, Backend
+from gpu.models.clusters import Cluster
+from gpu.models.fields import checking, validate_slug
+from gpu.models.projects import Project
+from gpu.models.users import Actor
+from gpu.rules import quantities
+from gpu.rules.offers import Isolation, Offer
+from gpu.rules.states import QuotaMode
+
+
+def backend_choices() -> list[tuple[str, str]]:
+    return [(key, backend.label) for key, backend in BACKENDS.items()]
+
+
+class ProductQuerySet(models.QuerySet["Product"]):
+    def visible_to(self, actor: Actor) -> Self:
+        """The catalog of every cluster on which the actor has a project."""
+        if actor.is_operator:
+            return self.all()
+        return self.filter(cluster__in=Project.objects.visible_to(actor).values("cluster"))
+
+
+class Product(models.Model):
+    slug = models.CharField(max_length=40, unique=True, validators=[validate_slug])
+    name = models.CharField(max_length=100)
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="products")
+    good_for = models.CharField(max_length=200, blank=True, help_text="One line on its card.")
+    enabled = models.BooleanField(
+        default=True, help_text="Turn it off to take no new launches. Running workloads go on."
+    )
+
+    backend = models.CharField("back end", max_length=40, choices=backend_choices)
+    settings = models.JSONField(default=dict, blank=True)
+    gpu_model = models.CharField("GPU model", max_length=100, help_text="As tenants know it.")
+    memory_mib = models.PositiveIntegerField("GPU memory (MiB)", validators=[MinValueValidator(1)])
+    compute_percent = models.PositiveSmallIntegerField(
+        "compute share (%)",
+        default=100,
+        validators=[MinValueValidator(1), MaxValueValidator(100)],
+    )
+
+    default_cpu = models.CharField("default CPU", max_length=20, default="2")
+    max_cpu = models.CharField("largest CPU", max_length=20, default="8")
+    default_memory = models.CharField("default RAM", max_length=20, default="8Gi")
+    max_memory = models.CharField("largest RAM", max_length=20, default="32Gi")
+
+    objects = ProductQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.slug
+
+    def clean(self) -> None:
+        readers = {"cpu": quantities.typed_cpu, "memory": quantities.typed_memory}
+        with checking() as problems:
+            for resource, read in readers.items():
+                pair = [f"default_{resource}", f"max_{resource}"]
+                for field in pair:
+                    with problems.on(field):
+                        setattr(self, field, read(getattr(self, field)))
+                if not problems.keys() & pair:
+                    default, largest = (quantities.parse(getattr(self, field)) for field in pair)
+                    if default > largest:
+                        problems[pair[0]] = "The default cannot be above the largest."
+
+    @property
+    def mechanism(self) -> Backend:
+        return BACKENDS[self.backend]
+
+    @property
+    def offer(self) -> Offer:
+        return Offer(**{field.name: getattr(self, field.name) for field in fields(Offer)})
+
+    @property
+    def isolation(self) -> Isolation:
+        return self.mechanism.isolation(self.offer)
+
+    @property
+    def notes(self) -> list[str]:
+        return self.mechanism.notes(self.offer)
+
+    @property
+    def quota_key(self) -> str:
+        return self.mechanism.meter(self.offer).key
+
+    @property
+    def available(self) -> int | None:
+        """Units free on the cluster now, or None if that is not known."""
+        if self.cluster.quota_mode == QuotaMode.EXTERNAL:
+            return None
+        capacity = self.cluster.status.capacity_of(self.slug)
+        return capacity.free if capacity else None

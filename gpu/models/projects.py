@@ -1,0 +1,136 @@
+from datetime import datetime
+from functools import cached_property
+from typing import Self
+
+from django.db import models
+from django.urls import reverse
+
+from gpu.models.clusters import Cluster
+from gpu.models.fields import checking, choices, validate_slug
+from gpu.models.users import Actor, User
+from gpu.rules import names, quantities
+from gpu.rules.pictures import Picture
+from gpu.rules.states import QuotaMode, Role
+
+
+class ProjectQuerySet(models.QuerySet["Project"]):
+    def visible_to(self, actor: Actor) -> Self:
+        projects = self.all() if actor.is_staff else self.filter(memberships__user=actor.user)
+        return projects.filter(pk=actor.only_project) if actor.only_project else projects
+
+    def with_status(self) -> Self:
+        return self.select_related("status", "cluster__status")
+
+
+class Project(models.Model):
+    slug = models.CharField(max_length=40, unique=True, validators=[validate_slug])
+    name = models.CharField(max_length=100)
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="projects")
+    namespace = models.CharField(
+        max_length=63,
+        blank=True,
+        help_text="Leave it empty and the portal makes one. Or name one that exists.",
+    )
+    makes_namespace = models.BooleanField(default=False, editable=False)
+    quota_mode = models.CharField(
+        max_length=20,
+        choices=choices(QuotaMode),
+        blank=True,
+        help_text="Leave it empty to follow the cluster.",
+    )
+    cpu_cap = models.CharField(
+        "CPU cap", max_length=20, blank=True, help_text="Cores in all. Managed mode only."
+    )
+    memory_cap = models.CharField(
+        "RAM cap", max_length=20, blank=True, help_text="Such as 256Gi. Managed mode only."
+    )
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = ProjectQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["slug"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["cluster", "namespace"], name="one_project_a_namespace"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.slug
+
+    def get_absolute_url(self) -> str:
+        return reverse("project", args=[self.slug])
+
+    def clean(self) -> None:
+        readers = {"cpu_cap": quantities.typed_cpu, "memory_cap": quantities.typed_memory}
+        with checking() as problems:
+            for field, read in readers.items():
+                with problems.on(field):
+                    setattr(self, field, getattr(self, field) and read(getattr(self, field)))
+            with problems.on("namespace"):
+                self.namespace = self.namespace and names.check_namespace(self.namespace)
+
+    @property
+    def mode(self) -> QuotaMode:
+        return QuotaMode(self.quota_mode or self.cluster.quota_mode)
+
+    @property
+    def caps(self) -> dict[str, str]:
+        caps = {"requests.cpu": self.cpu_cap, "requests.memory": self.memory_cap}
+        return {key: amount for key, amount in caps.items() if amount}
+
+    @property
+    def is_stale(self) -> bool:
+        return self.cluster.status.is_stale or bool(self.status.watch_error)
+
+    @property
+    def observed_at(self) -> datetime | None:
+        """The last moment at which the portal's picture of the project is known to be true."""
+        if self.status.watch_error:
+            return self.status.observed_at
+        return self.cluster.status.observed_at
+
+    def role_of(self, actor: Actor) -> Role | None:
+        if actor.only_project not in (None, self.pk):
+            return None
+        if actor.is_staff:
+            return Role.ADMIN
+        role = self.memberships.filter(user=actor.user).values_list("role", flat=True).first()
+        return Role(role) if role else None
+
+
+class Membership(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=20, choices=choices(Role), default=Role.MEMBER.value)
+
+    class Meta:
+        verbose_name = "member"
+        constraints = [
+            models.UniqueConstraint(fields=["project", "user"], name="one_role_a_project"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.user} in {self.project}"
+
+
+class NamespaceStatus(models.Model):
+    """The project's side of the cluster. Apart from the project's row, which admission locks."""
+
+    project = models.OneToOneField(Project, models.CASCADE, primary_key=True, related_name="status")
+    seen = models.JSONField(default=dict)
+    #: When `seen` last changed or, under a `watch_error`, when the watcher lost sight of it.
+    observed_at = models.DateTimeField(null=True)
+    watch_error = models.TextField(blank=True)
+    #: When the namespace and its quota next need writing. Null while nothing is foreseen.
+    sync_due_at = models.DateTimeField(null=True, db_index=True)
+    sync_error = models.TextField(blank=True)
+    quota_uid = models.CharField(max_length=64, blank=True)
+
+    def __str__(self) -> str:
+        return f"Status of {self.project}"
+
+    @cached_property
+    def picture(self) -> Picture:
+        return Picture.from_json(self.seen)

@@ -1,0 +1,66 @@
+import uuid
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from gpu.backends import BACKENDS, Backend
+from gpu.models.workloads import Workload
+from gpu.rules.controllers import CONTROLLER_KINDS
+from gpu.rules.definitions import Definition
+from gpu.rules.objects import Obj
+from gpu.rules.offers import Offer
+from gpu.rules.ownership import Identity
+
+
+class Run(models.Model):
+    """One start of a workload. Runs are the history, so nothing deletes them by cascade."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    workload = models.ForeignKey(Workload, models.PROTECT, related_name="runs")
+    #: The definition and the product as they were at admission.
+    spec = models.JSONField()
+    terms = models.JSONField()
+    #: The UID of each object that was created for it, by kind.
+    uids = models.JSONField(default=dict)
+
+    admitted_at = models.DateTimeField(default=timezone.now)
+    activated_at = models.DateTimeField(null=True)
+    held_from = models.DateTimeField("GPU held from", null=True)
+    held_until = models.DateTimeField("GPU held until", null=True)
+    ended_at = models.DateTimeField(null=True)
+    #: When it began to crash, or to fail its image pull.
+    troubled_since = models.DateTimeField(null=True)
+    #: When its exit code and log were saved, ahead of the deletion of its objects.
+    preserved_at = models.DateTimeField(null=True)
+
+    node = models.CharField(max_length=253, blank=True)
+    exit_code = models.IntegerField(null=True)
+    log_tail = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["admitted_at"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["workload"], condition=Q(ended_at=None), name="one_run_at_a_time"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    @property
+    def offer(self) -> Offer:
+        return Offer(**self.terms)
+
+    @property
+    def mechanism(self) -> Backend:
+        return BACKENDS[self.terms["backend"]]
+
+    @property
+    def may_have_pods(self) -> bool:
+        """Nothing is activated before its UID is committed, so without one there are no pods."""
+        return any(kind in self.uids for kind in CONTROLLER_KINDS)
+
+    def manifest(self, identity: Identity) -> list[Obj]:
+        return self.mechanism.render(self.offer, Definition(**self.spec), identity)

@@ -1,0 +1,167 @@
+import uuid
+from typing import Any, Self
+
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from gpu.models.fields import choices, values
+from gpu.models.products import Product
+from gpu.models.projects import Project
+from gpu.models.users import Actor, User
+from gpu.rules.definitions import Definition
+from gpu.rules.names import MAX_NAME
+from gpu.rules.states import ACTIVE, FINISHED, HOLDING, TROUBLED, Kind, Reason, Role, State, Status
+
+
+class WorkloadQuerySet(models.QuerySet["Workload"]):
+    def visible_to(self, actor: Actor) -> Self:
+        return self.filter(project__in=Project.objects.visible_to(actor))
+
+    def unfinished(self) -> Self:
+        return self.exclude(state__in=FINISHED)
+
+    def holding(self) -> Self:
+        return self.filter(state__in=HOLDING)
+
+    def queued(self) -> Self:
+        return self.filter(state=State.QUEUED).order_by("state_since", "id")
+
+    def in_full(self) -> Self:
+        related = ("project__status", "project__cluster__status", "product", "owner", "run")
+        return self.select_related(*related).defer("run__log_tail")
+
+
+class Workload(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    project = models.ForeignKey(Project, models.PROTECT, related_name="workloads")
+    owner = models.ForeignKey(User, models.PROTECT, related_name="workloads")
+    product = models.ForeignKey(Product, models.PROTECT, related_name="workloads")
+    name = models.CharField(max_length=MAX_NAME)
+    kind = models.CharField(max_length=20, choices=choices(Kind))
+    spec = models.JSONField()
+    units = models.PositiveIntegerField()
+    #: What it takes from a quota while it holds entitlement, by quota key.
+    demand = models.JSONField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    #: Raised by each change of intent, so that a write based on an older one is dropped.
+    generation = models.PositiveIntegerField(default=0)
+    #: The status that it takes once its objects are gone. Set while it is releasing.
+    ending = models.JSONField(null=True, blank=True)
+    #: The present run, or the last one.
+    run = models.OneToOneField("Run", models.PROTECT, null=True, related_name="+")
+
+    state = models.CharField(max_length=20, choices=choices(State))
+    reason = models.CharField(max_length=40, choices=choices(Reason))
+    message = models.TextField()
+    detail = models.TextField("the cluster's words", blank=True)
+    state_since = models.DateTimeField(default=timezone.now)
+    queue_position = models.PositiveIntegerField(null=True)
+
+    #: When the sweep sends it to a worker again. Null once it has converged.
+    due_at = models.DateTimeField(null=True)
+    #: When it gives up if it has no GPU by then.
+    wait_until = models.DateTimeField(null=True)
+
+    idempotency_key = models.CharField(max_length=200, blank=True)
+    request_digest = models.CharField(max_length=64, blank=True)
+
+    objects = WorkloadQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["project", "name"],
+                condition=~Q(state__in=values(FINISHED)),
+                name="name_is_unique_until_finished",
+            ),
+            models.UniqueConstraint(
+                fields=["project", "owner", "idempotency_key"],
+                condition=~Q(idempotency_key=""),
+                name="one_workload_an_idempotency_key",
+            ),
+            models.CheckConstraint(
+                condition=~Q(state__in=values(HOLDING)) | Q(run__isnull=False),
+                name="holding_takes_a_run",
+            ),
+            models.CheckConstraint(
+                condition=~Q(state=State.RELEASING.value) | Q(ending__isnull=False),
+                name="releasing_knows_its_end",
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["project", "-created_at"], name="workloads_of_a_project"),
+            models.Index(fields=["-created_at"], name="workloads_by_age"),
+            models.Index(fields=["state", "project"], name="workloads_by_state"),
+            models.Index(
+                fields=["due_at"], condition=Q(due_at__isnull=False), name="workloads_due"
+            ),
+            models.Index(
+                fields=["wait_until"], condition=Q(wait_until__isnull=False), name="workloads_timed"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("workload", args=[self.pk])
+
+    @property
+    def definition(self) -> Definition:
+        return Definition(**self.spec)
+
+    @property
+    def status(self) -> Status:
+        return Status(State(self.state), Reason(self.reason), self.message, self.detail)
+
+    @property
+    def ending_status(self) -> Status:
+        stored: Any = self.ending
+        return Status(
+            **stored | {"state": State(stored["state"]), "reason": Reason(stored["reason"])}
+        )
+
+    @property
+    def finished(self) -> bool:
+        return self.state in FINISHED
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ACTIVE
+
+    @property
+    def is_holding(self) -> bool:
+        return self.state in HOLDING
+
+    @property
+    def is_troubled(self) -> bool:
+        return self.reason in TROUBLED
+
+    def is_managed_by(self, actor: Actor, role: Role | None) -> bool:
+        owns = actor.user is not None and actor.user.pk == self.owner_id
+        return role is Role.ADMIN or (role is Role.MEMBER and owns)
+
+
+class WorkloadEvent(models.Model):
+    """One line of a workload's timeline: a change of its state or reason."""
+
+    workload = models.ForeignKey(Workload, models.CASCADE, related_name="events")
+    at = models.DateTimeField(default=timezone.now)
+    state = models.CharField(max_length=20, choices=choices(State))
+    reason = models.CharField(max_length=40, choices=choices(Reason))
+    message = models.TextField()
+    detail = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return f"{self.state}: {self.reason}"
+
+    @property
+    def is_troubled(self) -> bool:
+        return self.reason in TROUBLED

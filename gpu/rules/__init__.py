@@ -1,0 +1,1 @@
+"""The decisions of the portal as pure functions: values in, values out, no Django, no I/O."""

@@ -1,0 +1,158 @@
+"""What a workload runs, and the checks that turn typed input into it."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpu.rules import quantities
+from gpu.rules.images import parse_image
+from gpu.rules.offers import Offer
+from gpu.rules.refusals import BadValue, Problems
+from gpu.rules.states import Kind
+
+MAX_COMMAND_BYTES = 32 * 1024
+MAX_COMMAND_WORDS = 256
+MAX_ENV_ENTRIES = 100
+MAX_ENV_BYTES = 64 * 1024
+MAX_WAIT = 30 * 24 * 3600
+
+WHOLE_NUMBER = "Give a whole number."
+
+_ENV_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
+_HEALTH_PATH = re.compile(r"/[!-~]{0,255}")
+
+#: These choose which GPUs a container sees, or lift the limits of its share.
+_RESERVED_ENV = re.compile(
+    r"(NVIDIA|AMD)_VISIBLE_DEVICES|NVIDIA_MIG_\w+_DEVICES|NVIDIA_IMEX_CHANNELS|LD_PRELOAD"
+    r"|CUDA_DISABLE_CONTROL|CUDA_DEVICE_(MEMORY|SM)_\w+|CUDA_OVERSUBSCRIBE|CUDA_MPS_\w+"
+    r"|GPU_CORE_UTILIZATION_POLICY"
+)
+
+
+@dataclass(frozen=True)
+class Definition:
+    image: str
+    kind: str = Kind.SERVICE
+    #: A string is a shell script, a list is run directly, None keeps the image's own.
+    command: str | list[str] | None = None
+    args: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    gpus: int = 1
+    cpu: str = ""
+    memory: str = ""
+    port: int | None = None
+    health_path: str = ""
+    max_wait: int | None = None
+
+    @property
+    def units(self) -> int:
+        return self.gpus
+
+
+def clean_definition(typed: Mapping[str, Any], offer: Offer, problems: Problems) -> Definition:
+    """Fill in the product's defaults and normalise. What is wrong goes into `problems`."""
+    draft = Definition(**typed)
+    cleaners: dict[str, Callable[[], object]] = {
+        "image": lambda: str(parse_image(draft.image)),
+        "command": lambda: clean_command(draft.command),
+        "args": lambda: _clean_args(draft),
+        "env": lambda: _clean_env(draft.env),
+        "cpu": lambda: _within(quantities.typed_cpu(draft.cpu or offer.default_cpu), offer.max_cpu),
+        "memory": lambda: _within(
+            quantities.typed_memory(draft.memory or offer.default_memory), offer.max_memory
+        ),
+        "port": lambda: _between(draft.port, 1, 65535, "A port"),
+        "health_path": lambda: clean_health_path(draft.health_path, draft.port),
+        "max_wait": lambda: _between(draft.max_wait, 1, MAX_WAIT, "The longest wait, in seconds,"),
+    }
+    cleaned: dict[str, Any] = {}
+    for name, clean in cleaners.items():
+        with problems.on(name):
+            cleaned[name] = clean()
+    return replace(draft, **cleaned)
+
+
+def clean_command(command: str | list[str] | None) -> str | list[str] | None:
+    if isinstance(command, str):
+        # Browsers and Windows editors end lines with CRLF, which /bin/sh reads as part of a word.
+        script = command.replace("\r\n", "\n")
+        _check_words([script])
+        return script if script.strip() else None
+    if command and not command[0].strip():
+        raise BadValue("The first item of a command names the program, and cannot be empty.")
+    return _check_words(command) if command else None
+
+
+def clean_health_path(path: str, port: int | None) -> str:
+    if path and port is None:
+        raise BadValue("A health path needs a port to ask on.")
+    if path and not _HEALTH_PATH.fullmatch(path):
+        raise BadValue("Give a path that starts with “/” and has no spaces, such as /healthz.")
+    return path
+
+
+def parse_env_lines(text: str) -> dict[str, str]:
+    """`NAME=value`, one to a line. The value is everything after the first `=`, as it stands."""
+    env: dict[str, str] = {}
+    for number, line in enumerate(re.split(r"\r?\n", text.removeprefix("\ufeff")), 1):
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        name, equals, value = line.partition("=")
+        name = name.strip().removeprefix("export ").strip()
+        if not equals:
+            raise BadValue(f"Line {number} has no “=”. Write one NAME=value to a line.")
+        if name in env:
+            raise BadValue(f"Line {number} sets {name} a second time.")
+        env[name] = value
+    return env
+
+
+def _clean_args(draft: Definition) -> list[str]:
+    if draft.args and isinstance(draft.command, str) and draft.command.strip():
+        raise BadValue("A shell command takes no separate arguments. Put them in the command.")
+    return _check_words(draft.args)
+
+
+def _check_words(words: list[str]) -> list[str]:
+    if len(words) > MAX_COMMAND_WORDS:
+        raise BadValue(f"Give at most {MAX_COMMAND_WORDS} items.")
+    if sum(map(_size, words)) > MAX_COMMAND_BYTES:
+        raise BadValue(
+            f"This is longer than {MAX_COMMAND_BYTES // 1024} KiB. Put the script in the image."
+        )
+    return words
+
+
+def _clean_env(env: dict[str, str]) -> dict[str, str]:
+    if len(env) > MAX_ENV_ENTRIES:
+        raise BadValue(f"Set at most {MAX_ENV_ENTRIES} variables.")
+    if sum(_size(name) + _size(value) for name, value in env.items()) > MAX_ENV_BYTES:
+        raise BadValue(f"The variables together are longer than {MAX_ENV_BYTES // 1024} KiB.")
+    for name in env:
+        if not _ENV_NAME.fullmatch(name):
+            raise BadValue(
+                f"“{name[:40]}” is not a variable name. Use up to 128 letters, digits and "
+                "underscores, with no digit first."
+            )
+        if _RESERVED_ENV.fullmatch(name):
+            raise BadValue(f"{name} is reserved: the cluster uses it to give you your GPU.")
+    return env
+
+
+def _size(text: str) -> int:
+    if re.search("[\0\ud800-\udfff]", text):
+        raise BadValue("This holds a NUL or a broken character, which a process cannot be given.")
+    return len(text.encode())
+
+
+def _within(amount: str, largest: str) -> str:
+    if quantities.parse(amount) > quantities.parse(largest):
+        raise BadValue(f"This product allows at most {largest}, and {amount} is more.")
+    return amount
+
+
+def _between(value: int | None, low: int, high: int, what: str) -> int | None:
+    if value is not None and not low <= value <= high:
+        raise BadValue(f"{what} is a number from {low} to {high}.")
+    return value

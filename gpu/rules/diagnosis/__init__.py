@@ -1,0 +1,7 @@
+"""From a run's objects to its state, the reason for it, and the action that helps."""
+
+from gpu.rules.diagnosis.cleanup import diagnose_cleanup
+from gpu.rules.diagnosis.runs import diagnose
+from gpu.rules.diagnosis.scene import Finding, Scene
+
+__all__ = ["Finding", "Scene", "diagnose", "diagnose_cleanup"]

@@ -1,0 +1,98 @@
+"""A pod or a claim that the API server would not create."""
+
+import re
+
+from gpu.rules import quantities, usage
+from gpu.rules.diagnosis.scene import Finding, Scene, pending
+from gpu.rules.objects import Obj, controller_of, dig, each, name_of, seconds_since, uid_of
+from gpu.rules.ownership import of_kind
+from gpu.rules.states import Reason, State, Status
+
+_OVER_QUOTA = re.compile(r"exceeded quota: ([^,\s]+), requested: (\S+?),? used:")
+_PASSING = re.compile(r"status unknown for quota|serviceaccount \S+ not found|being terminated")
+
+#: Events expire, and are dropped under load. After this long, a missing claim speaks for itself.
+_EVENT_PATIENCE = 5
+
+
+def diagnose_claim(pod: Obj, scene: Scene) -> Finding | None:
+    """A pod whose claim is over quota has no conditions. It looks like one that waits for a GPU."""
+    owners = map(controller_of, of_kind(scene.objects, "ResourceClaim"))
+    if (
+        not each(pod, "spec", "resourceClaims")
+        or each(pod, "status", "resourceClaimStatuses")
+        or any(owner and owner["uid"] == uid_of(pod) for owner in owners)
+    ):
+        return None
+
+    templates = of_kind(scene.objects, "ResourceClaimTemplate")
+    if refusal := scene.last_event(pod, "FailedResourceClaimCreation"):
+        if "not found" in refusal and not templates:
+            message = (
+                "Its GPU request was deleted outside the portal, so it could not get a GPU. "
+                "Start it again."
+            )
+            return Finding(Status(State.STOPPED, Reason.REMOVED_OUTSIDE, message, refusal))
+        return diagnose_refusal(refusal, scene)
+
+    if seconds_since(pod["metadata"].get("creationTimestamp"), scene.now) > _EVENT_PATIENCE:
+        demand = usage.demand_of(templates)
+        wanted = {key: amount for key, amount in demand.items() if key.endswith("/devices")}
+        for quota in of_kind(scene.namespace, "ResourceQuota"):
+            if not _has_room(quota, wanted, _counted(scene)):
+                return _blocked(scene, f"No claim was made, and quota {name_of(quota)} is full.")
+    return pending(Reason.STARTING, "The cluster is finding it a GPU.")
+
+
+def diagnose_refusal(refusal: str, scene: Scene) -> Finding:
+    if match := _OVER_QUOTA.search(refusal):
+        wanted = usage.read(dict(part.split("=") for part in match[2].split(",")))
+        return _over_quota(match[1], wanted, refusal, scene)
+    if re.search(r"exceeded \w+ quota", refusal):
+        return _blocked(scene, refusal)
+    if re.search(r"is forbidden|is invalid|denied", refusal) and not _PASSING.search(refusal):
+        return Finding(rejection(refusal, scene.contact))
+    return pending(Reason.STARTING, "The cluster could not start it yet, and will retry.", refusal)
+
+
+def rejection(words: str, contact: str, cause: str = "") -> Status:
+    cause = cause or f"It said: {words.rstrip('.')}."
+    message = f"The cluster refused this workload. {cause} Show this to {contact}."
+    return Status(State.FAILED, Reason.REJECTED_BY_CLUSTER, message, words)
+
+
+def _over_quota(name: str, wanted: usage.Usage, refusal: str, scene: Scene) -> Finding:
+    """The refusal may be old, or rest on a count that lags. What is there now decides."""
+    quotas = of_kind(scene.namespace, "ResourceQuota")
+    quota = next((quota for quota in quotas if name_of(quota) == name), {})
+    if not _has_room(quota, wanted, _counted(scene)):
+        return _blocked(scene, refusal)
+    return pending(
+        Reason.STARTING,
+        "The project has room for it, and the cluster's own quota count is catching up.",
+        refusal,
+        nudge=_has_room(quota, wanted, usage.read(dig(quota, "status", "used") or {})),
+    )
+
+
+def _counted(scene: Scene) -> usage.Usage:
+    return usage.total(map(usage.usage_of, scene.namespace))
+
+
+def _has_room(quota: Obj, wanted: usage.Usage, used: usage.Usage) -> bool:
+    hard = dig(quota, "status", "hard") or {}
+    return all(
+        used.get(key, used.get(usage.canonical(key), 0)) + amount <= quantities.parse(hard[key])
+        for key, amount in wanted.items()
+        if key in hard
+    )
+
+
+def _blocked(scene: Scene, detail: str) -> Finding:
+    return pending(
+        Reason.BLOCKED_BY_QUOTA,
+        "The project's quota is used up, so a free GPU would not help. It starts when the project "
+        "has room: stop another workload, look for one that was started outside the portal, or "
+        f"ask {scene.contact} for more.",
+        detail,
+    )

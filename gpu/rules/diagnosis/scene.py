@@ -1,0 +1,60 @@
+"""What a diagnosis is given, and what it gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from gpu.rules.objects import Obj, condition, created, dig, is_deleting, is_terminal, uid_of
+from gpu.rules.offers import Capacity
+from gpu.rules.ownership import of_kind
+from gpu.rules.states import Reason, State, Status
+
+
+@dataclass(frozen=True)
+class Scene:
+    now: datetime
+    #: This run's objects and no others, so that an earlier run's trouble is never reported.
+    objects: Sequence[Obj]
+    #: Warning events, by the UID of the object that they concern.
+    events: Mapping[str, Sequence[Obj]] = field(default_factory=dict)
+    #: Everything in the namespace, to tell a full quota from one whose count lags.
+    namespace: Sequence[Obj] = ()
+    #: None where the portal may not see the cluster's hardware.
+    capacity: Capacity | None = None
+    units: int = 1
+    contact: str = "your operator"
+
+    @property
+    def pods(self) -> list[Obj]:
+        return sorted(of_kind(self.objects, "Pod"), key=created)
+
+    @property
+    def live_pods(self) -> list[Obj]:
+        return [pod for pod in self.pods if not is_deleting(pod) and not is_terminal(pod)]
+
+    def last_event(self, obj: Obj, reason: str) -> str:
+        """The message of the latest such warning about `obj`, or an empty string."""
+        events = [e for e in self.events.get(uid_of(obj), ()) if e.get("reason") == reason]
+        latest = max(events, key=lambda e: e.get("lastTimestamp") or created(e), default={})
+        return str(latest.get("message", ""))
+
+
+@dataclass(frozen=True)
+class Finding:
+    #: A state that uses no entitlement is a proposal: the run has to be cleaned up first.
+    status: Status
+    #: The cause is gone, but Kubernetes is backing off and may not retry for minutes.
+    needs_nudge: bool = False
+
+
+def pending(reason: Reason, message: str, detail: str = "", *, nudge: bool = False) -> Finding:
+    return Finding(Status(State.PENDING, reason, message, detail), nudge)
+
+
+def node_is_lost(pod: Obj) -> bool:
+    """Readable without rights on nodes: only the node controller sets this pair of conditions."""
+    return (
+        condition(pod, "Ready").get("status") == "False"
+        and condition(pod, "ContainersReady").get("status") == "True"
+        and not dig(pod, "spec", "readinessGates")
+    ) or condition(pod, "DisruptionTarget").get("reason") == "DeletionByTaintManager"

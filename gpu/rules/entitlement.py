@@ -1,0 +1,205 @@
+"""How much of each product a project may hold, and whether one more workload fits."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import cached_property
+
+from gpu.rules import quantities, usage
+from gpu.rules.pictures import Picture
+from gpu.rules.quotas import OWN_QUOTA, Quota
+from gpu.rules.states import QuotaMode
+
+GRANTS = "grants"
+
+
+@dataclass(frozen=True)
+class Meter:
+    """The quota key that a product is charged to, and the charge for one unit."""
+
+    key: str
+    per_unit: Fraction = Fraction(1)
+
+
+@dataclass(frozen=True)
+class Holding:
+    """What one workload takes, or would take."""
+
+    product: str
+    units: int
+    demand: usage.Usage
+
+
+@dataclass(frozen=True)
+class Entitlement:
+    product: str
+    limit: int
+    used: int
+    free: int
+    #: `grants`, or the name of the ResourceQuota that leaves the least room.
+    limited_by: str
+    #: The part of `used` that was not started through the portal.
+    outside: int = 0
+    queued: int = 0
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """Why a workload does not fit. Amounts are units of the product, or of a quota key."""
+
+    resource: str
+    limit: Fraction
+    used: Fraction
+    requested: Fraction
+    limited_by: str
+
+    @property
+    def hopeless(self) -> bool:
+        """It would not fit even if the project held nothing else."""
+        return self.requested > self.limit
+
+    def show(self, amount: Fraction) -> str:
+        return quantities.format_for(self.resource, amount)
+
+
+@dataclass(frozen=True)
+class Account:
+    """One project's rights and use at one moment."""
+
+    mode: QuotaMode
+    meters: Mapping[str, Meter]
+    #: Active grants by product. A product whose grants have all ended is here with 0.
+    granted: Mapping[str, int]
+    holdings: Sequence[Holding] = ()
+    picture: Picture = field(default_factory=Picture)
+    #: The operator's CPU and memory caps, by quota key.
+    caps: Mapping[str, str] = field(default_factory=dict)
+
+    def plus(self, holding: Holding) -> "Account":
+        return replace(self, holdings=[*self.holdings, holding])
+
+    @cached_property
+    def wanted_quota(self) -> dict[str, str]:
+        """The portal's own quota in managed mode. Every product's key is there, if only as 0."""
+        granted = usage.total(
+            {meter.key: meter.per_unit * self.granted.get(slug, 0)}
+            for slug, meter in self.meters.items()
+        )
+        return usage.write(granted) | dict(self.caps)
+
+    def entitlement(self, product: str) -> Entitlement:
+        meter = self.meters[product]
+        outside = self.picture.outside_units.get(product, 0)
+        used = outside + sum(held.units for held in self.holdings if held.product == product)
+
+        # Each bound is (free, limit, name). Free is not always limit less used: other products
+        # and strangers may draw on the same key.
+        bounds = [
+            ((hard - taken) // meter.per_unit, hard // meter.per_unit, name)
+            for name, hard, taken in self._lines(meter.key)
+        ]
+        if not bounds:
+            return Entitlement(product, 0, used, 0, "", outside)
+        if self.mode is QuotaMode.MANAGED or product in self.granted:
+            granted = self.granted.get(product, 0)
+            bounds.insert(0, (granted - used, granted, GRANTS))
+        free, _, limited_by = min(bounds, key=lambda bound: bound[:2])
+        limit = min(limit for _, limit, _ in bounds)
+        return Entitlement(product, limit, used, max(free, 0), limited_by, outside)
+
+    def shortfall(self, wanted: Holding) -> Shortfall | None:
+        """What stands in the way. A limit that could never be met is named before a full one."""
+        found = []
+        room = self.entitlement(wanted.product)
+        if wanted.units > room.free:
+            limit, used, units = map(Fraction, (room.limit, room.used, wanted.units))
+            found.append(Shortfall(wanted.product, limit, used, units, room.limited_by))
+        found += [
+            Shortfall(key, hard, taken, amount, name)
+            for key, amount in wanted.demand.items()
+            for name, hard, taken in self._lines(key)
+            if taken + amount > hard
+        ]
+        return min(found, key=lambda shortfall: not shortfall.hopeless, default=None)
+
+    @cached_property
+    def _held(self) -> usage.Usage:
+        return usage.total(held.demand for held in self.holdings)
+
+    @cached_property
+    def _quotas(self) -> list[Quota]:
+        if self.mode is QuotaMode.EXTERNAL:
+            return self.picture.quotas
+        # The copy on the cluster may lag behind the grants, so the grants speak for it.
+        others = [quota for quota in self.picture.quotas if quota.name != OWN_QUOTA]
+        return [Quota(GRANTS, self.wanted_quota, self.picture.outside), *others]
+
+    def _lines(self, key: str) -> Iterator[tuple[str, Fraction, Fraction]]:
+        """Name, limit and use of each quota that has this key. Its `status.used` is not trusted."""
+        for quota in self._quotas:
+            if key in quota.hard:
+                outside = quantities.parse(quota.outside.get(key, 0))
+                yield (
+                    quota.name,
+                    quantities.parse(quota.hard[key]),
+                    outside + self._held.get(key, 0),
+                )
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What becomes of one waiting workload."""
+
+    admitted: bool
+    #: 1 is next. None once admitted, or if it could never fit and so holds no place.
+    position: int | None = None
+    #: None if it would fit, and waits only for those ahead of it.
+    shortfall: Shortfall | None = None
+
+
+def take_turns(account: Account, waiting: Sequence[Holding]) -> list[Turn]:
+    """Serve `waiting`, oldest first. Nothing passes an earlier workload of the same product."""
+    turns = []
+    ahead: dict[str, int] = {}
+    for wanted in waiting:
+        shortfall = account.shortfall(wanted)
+        if shortfall and shortfall.hopeless:
+            turns.append(Turn(False, None, shortfall))
+        elif shortfall or wanted.product in ahead:
+            ahead[wanted.product] = ahead.get(wanted.product, 0) + 1
+            turns.append(Turn(False, ahead[wanted.product], shortfall))
+        else:
+            account = account.plus(wanted)
+            turns.append(Turn(True))
+    return turns
+
+
+_PLAIN = {"cpu": "CPU cores", "memory": "memory"}
+
+
+def explain_turn(turn: Turn, product: str, product_name: str, contact: str) -> str:
+    """Why a workload was not admitted, and what to do about it."""
+    short = turn.shortfall
+    if short is None:
+        return f"Earlier launches are queued for {product_name}, and they go first."
+    if short.resource == product and short.limit == 0:
+        return f"{product_name} is not enabled for this project. Ask {contact} for a grant."
+
+    what = _PLAIN.get(short.resource.rpartition(".")[2], short.resource)
+    what = product_name if short.resource == product else what
+    source = "" if short.limited_by == GRANTS else f" (quota “{short.limited_by}”)"
+    limit, used, requested = map(short.show, (short.limit, short.used, short.requested))
+    if short.hopeless:
+        return (
+            f"This needs {requested} of {what}, and the project's limit is {limit}{source}. "
+            f"Choose less, or ask {contact} for more."
+        )
+    shared = (
+        " Other workloads take the rest of the quota that it shares."
+        if short.used + short.requested <= short.limit
+        else ""
+    )
+    return (
+        f"The project's quota for {what} is used up: {used} of {limit} in use{source}, and this "
+        f"needs {requested}.{shared} Stop or release a workload, or ask {contact} for more."
+    )

@@ -1,0 +1,42 @@
+"""Names that Kubernetes will take, and the nearest good name for one that it will not."""
+
+import re
+import unicodedata
+
+from gpu.rules.refusals import BadValue
+
+#: Kubernetes allows 63. The rest is room for the suffixes of a workload's objects.
+MAX_NAME = 50
+SUFFIX_LENGTH = 5
+
+LABEL = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?")
+SUBDOMAIN = re.compile(rf"{LABEL.pattern}(\.{LABEL.pattern})*")
+LABEL_VALUE = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")
+
+
+def suggest(text: str, limit: int = MAX_NAME) -> str:
+    plain = unicodedata.normalize("NFKD", text[: 4 * limit]).encode("ascii", "ignore").decode()
+    return re.sub(r"[^a-z0-9]+", "-", plain.lower()).strip("-")[:limit].rstrip("-") or "my-workload"
+
+
+def check_name(name: str, limit: int = MAX_NAME) -> str:
+    if len(name) > limit:
+        raise BadValue(f"Use at most {limit} characters. Try “{suggest(name, limit)}”.")
+    if not LABEL.fullmatch(name):
+        raise BadValue(
+            "Use lower-case letters, digits and dashes, with no dash at either end. "
+            f"Try “{suggest(name, limit)}”."
+        )
+    return name
+
+
+def check_prefix(prefix: str) -> str:
+    """The start of a generated name, ending in one dash."""
+    return check_name(prefix.removesuffix("-"), MAX_NAME - SUFFIX_LENGTH - 1) + "-"
+
+
+def check_namespace(name: str) -> str:
+    check_name(name, 63)
+    if name == "default" or name.startswith(("kube-", "openshift")) or name.endswith("-system"):
+        raise BadValue(f"“{name}” is a system namespace. Give the project one of its own.")
+    return name

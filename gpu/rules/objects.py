@@ -1,0 +1,62 @@
+"""Kubernetes objects as the plain JSON they arrive in."""
+
+from datetime import datetime
+from typing import Any
+
+Obj = dict[str, Any]
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """The value at `path`, or None where the path gives out."""
+    for step in path:
+        try:
+            value = value[step]
+        except (KeyError, IndexError, TypeError):
+            return None
+    return value
+
+
+def each(value: Any, *path: str | int) -> list[Any]:
+    """The list at `path`. Kubernetes leaves an empty one out."""
+    return dig(value, *path) or []
+
+
+def name_of(obj: Obj) -> str:
+    return str(obj["metadata"]["name"])
+
+
+def uid_of(obj: Obj) -> str:
+    return str(obj["metadata"]["uid"])
+
+
+def labels_of(obj: Obj) -> dict[str, str]:
+    return dig(obj, "metadata", "labels") or {}
+
+
+def is_deleting(obj: Obj) -> bool:
+    return dig(obj, "metadata", "deletionTimestamp") is not None
+
+
+def is_terminal(pod: Obj) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def controller_of(obj: Obj) -> Obj | None:
+    return next((o for o in each(obj, "metadata", "ownerReferences") if o.get("controller")), None)
+
+
+def condition(obj: Obj, kind: str) -> Obj:
+    return next((c for c in each(obj, "status", "conditions") if c["type"] == kind), {})
+
+
+def moment(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None
+
+
+def seconds_since(text: str | None, now: datetime) -> float:
+    return (now - (moment(text) or now)).total_seconds()
+
+
+def created(obj: Obj) -> str:
+    """Sorts by age."""
+    return dig(obj, "metadata", "creationTimestamp") or ""

@@ -1,0 +1,91 @@
+"""Kubernetes quantities, read exactly, and sizes as people type them."""
+
+import math
+import re
+from fractions import Fraction
+from functools import lru_cache
+
+from gpu.rules.refusals import BadValue
+
+MIB = 2**20
+GIB = 2**30
+
+_BINARY = {unit: 1024**power for power, unit in enumerate(["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"], 1)}
+_DECIMAL = {unit: 1000**power for power, unit in enumerate("kMGTPE", 1)}
+_SMALL = {unit: Fraction(1, 1000**power) for power, unit in enumerate("mun", 1)}
+_SCALES: dict[str, Fraction | int] = {"": 1, **_BINARY, **_DECIMAL, **_SMALL}
+
+_NUMBER = r"[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30}"
+_QUANTITY = re.compile(rf"([+-]?(?:{_NUMBER}))(?:[eE]([+-]?[0-9]{{1,2}})|([a-zA-Z]{{0,2}}))")
+_TYPED = re.compile(rf"({_NUMBER})\s*([a-zA-Z]*)")
+_DECIMAL_COMMA = re.compile(r"^([0-9]+),([0-9]{1,2})(?![0-9])")
+
+SMALLEST_MEMORY = 64 * MIB
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str | int) -> Fraction:
+    match = _QUANTITY.fullmatch(str(text))
+    if not match or (match[3] or "") not in _SCALES:
+        raise BadValue(f"“{text}” is not a Kubernetes quantity.")
+    scale = Fraction(10) ** int(match[2]) if match[2] else _SCALES[match[3]]
+    return Fraction(match[1]) * scale
+
+
+def format_count(amount: Fraction | int) -> str:
+    """A CPU or device count. Kubernetes rounds these up to a thousandth."""
+    return str(amount) if amount.denominator == 1 else f"{math.ceil(amount * 1000)}m"
+
+
+def format_bytes(amount: Fraction | int) -> str:
+    whole = math.ceil(amount)
+    exact = [(scale, unit) for unit, scale in (_BINARY | _DECIMAL).items() if whole % scale == 0]
+    if not whole or not exact:
+        return str(whole)
+    scale, unit = max(exact)
+    return f"{whole // scale}{unit}"
+
+
+def format_for(key: str, amount: Fraction | int) -> str:
+    """An amount of the resource that a quota key names."""
+    return format_bytes(amount) if key.endswith(("memory", "storage")) else format_count(amount)
+
+
+def typed_cpu(text: str) -> str:
+    number, unit = _split(text, "Give CPU in cores, such as 2, 0.5 or 500m.")
+    if unit == "m":
+        number /= 1000
+    elif unit.lower() not in ("", "core", "cores", "cpu", "cpus", "vcpu", "vcpus"):
+        raise BadValue(f"“{unit}” is not a unit of CPU. Give cores, such as 2, 0.5 or 500m.")
+    if number <= 0 or (number * 1000).denominator != 1:
+        raise BadValue("CPU must be above zero, in steps of 0.001 of a core.")
+    return format_count(number)
+
+
+def typed_memory(text: str) -> str:
+    """`16G` keeps its Kubernetes meaning. `16 GB` is how people write 16Gi of RAM."""
+    number, unit = _split(text, "Give memory with a unit, such as 16Gi or 512Mi.")
+    shown = f"{float(number):g}"
+    if not unit and number < SMALLEST_MEMORY:
+        raise BadValue(f"{shown} has no unit. Did you mean {shown}Gi, or {shown}Mi?")
+    if unit == "m":
+        raise BadValue(f"To Kubernetes, “m” is a thousandth of a byte. Did you mean {shown}Mi?")
+    if unit in _SCALES and unit not in _SMALL:
+        amount = number * _SCALES[unit]
+    elif re.fullmatch(r"[kmgt](i?b|i)?", unit.lower()):
+        amount = number * _BINARY[f"{unit[0].upper()}i"]
+    else:
+        raise BadValue(f"“{unit}” is not a unit of memory. Use Mi or Gi, such as 16Gi.")
+    if amount < SMALLEST_MEMORY:
+        raise BadValue(f"Memory must be at least {format_bytes(SMALLEST_MEMORY)}.")
+    return format_bytes(amount if amount.denominator == 1 else math.ceil(amount / MIB) * MIB)
+
+
+def _split(text: str, advice: str) -> tuple[Fraction, str]:
+    text = _DECIMAL_COMMA.sub(r"\1.\2", text.strip())
+    if "," in text:
+        raise BadValue(f"The comma could mark thousands or decimals. {advice}")
+    match = _TYPED.fullmatch(text)
+    if not match:
+        raise BadValue(advice)
+    return Fraction(match[1]), match[2]

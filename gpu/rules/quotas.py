@@ -1,0 +1,119 @@
+"""A namespace's ResourceQuotas and LimitRanges, reduced to what binds the portal's workloads."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from gpu.rules import quantities, usage
+from gpu.rules.objects import Obj, dig, each, name_of
+
+#: The one ResourceQuota that the portal keeps in managed mode.
+OWN_QUOTA = "gpu-portal"
+
+#: Stands for any pod of the portal's: it has requests, no deadline and no priority class.
+_OUR_POD: Obj = {"containers": [{"resources": {"requests": {"cpu": "1"}}}]}
+
+
+@dataclass(frozen=True)
+class Quota:
+    name: str
+    hard: dict[str, str]
+    #: What objects that are not the portal's take from this quota.
+    outside: dict[str, str] = field(default_factory=dict)
+
+
+def read_quota(quota: Obj, strangers: Iterable[Obj]) -> Quota | None:
+    """None if its scopes leave the portal's pods out."""
+    scopes = _scopes(quota)
+    if not all(_in_scope(_OUR_POD, scope) for scope in scopes):
+        return None
+    hard: dict[str, str] = {}
+    for key, amount in (dig(quota, "spec", "hard") or {}).items():
+        key = usage.canonical(key)
+        if not scopes or usage.is_pod_key(key):
+            hard[key] = min(amount, hard.get(key, amount), key=quantities.parse)
+    taken = usage.total(
+        usage.usage_of(obj)
+        for obj in strangers
+        if not scopes or (obj["kind"] == "Pod" and all(_in_scope(obj["spec"], s) for s in scopes))
+    )
+    return Quota(name_of(quota), hard, usage.write({k: v for k, v in taken.items() if k in hard}))
+
+
+def is_in_force(quota: Obj, hard: dict[str, str]) -> bool:
+    """Admission reads `status.hard`, so a quota binds only once its controller has copied it."""
+    return is_as_wanted(quota, hard) and _same(dig(quota, "status", "hard"), hard)
+
+
+def is_as_wanted(quota: Obj, hard: dict[str, str]) -> bool:
+    return not _scopes(quota) and _same(dig(quota, "spec", "hard"), hard)
+
+
+def _same(found: dict[str, str] | None, wanted: dict[str, str]) -> bool:
+    return usage.read(found or {}) == usage.read(wanted)
+
+
+def _scopes(quota: Obj) -> list[Obj]:
+    plain = [{"scopeName": name, "operator": "Exists"} for name in each(quota, "spec", "scopes")]
+    return plain + each(quota, "spec", "scopeSelector", "matchExpressions")
+
+
+def _in_scope(pod: Obj, scope: Obj) -> bool:
+    if scope["scopeName"] == "PriorityClass":
+        priority = pod.get("priorityClassName")
+        listed = priority in each(scope, "values")
+        by_operator = {"In": listed, "NotIn": not listed, "Exists": bool(priority)}
+        return by_operator.get(scope["operator"], not priority)
+    terminating = "activeDeadlineSeconds" in pod
+    sized = any(key.endswith((".cpu", ".memory")) for key in usage.pod_usage(pod))
+    return {
+        "Terminating": terminating,
+        "NotTerminating": not terminating,
+        "BestEffort": not sized,
+        "NotBestEffort": sized,
+    }.get(scope["scopeName"], False)
+
+
+@dataclass(frozen=True)
+class SizeBound:
+    """A LimitRange's bound on the CPU or memory of one container or pod."""
+
+    source: str
+    resource: str
+    low: str = ""
+    high: str = ""
+
+    def objection(self, amount: str) -> str | None:
+        value: Fraction = quantities.parse(amount)
+        if self.high and value > quantities.parse(self.high):
+            return f"The project's limit range “{self.source}” allows at most {self.high}."
+        if self.low and value < quantities.parse(self.low):
+            return f"The project's limit range “{self.source}” needs at least {self.low}."
+        return None
+
+
+def read_bounds(limit_ranges: Iterable[Obj]) -> list[SizeBound]:
+    bounds = (
+        SizeBound(
+            name_of(limit_range),
+            resource,
+            dig(item, "min", resource) or "",
+            dig(item, "max", resource) or "",
+        )
+        for limit_range in limit_ranges
+        for item in each(limit_range, "spec", "limits")
+        if item["type"] in ("Container", "Pod")
+        for resource in ("cpu", "memory")
+    )
+    return [bound for bound in bounds if bound.low or bound.high]
+
+
+def read_handouts(limit_ranges: Iterable[Obj]) -> dict[str, str]:
+    """Devices that a LimitRange gives to every container, with the name of that range."""
+    return {
+        resource: name_of(limit_range)
+        for limit_range in limit_ranges
+        for item in each(limit_range, "spec", "limits")
+        for resource, amount in (item.get("default") or {}).items()
+        if "/" in resource and quantities.parse(amount) > 0
+    }

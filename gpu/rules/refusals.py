@@ -1,0 +1,75 @@
+"""The ways in which the portal says no. Each front door renders them in its own manner."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Refusal(Exception):
+    """A request that was understood and not carried out. Nothing has changed."""
+
+    code = "refused"
+
+    def __init__(self, detail: str, **figures: object) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.figures = figures
+        self.errors: dict[str, list[str]] = {}
+
+
+class Invalid(Refusal):
+    code = "invalid"
+
+    def __init__(self, errors: dict[str, str]) -> None:
+        super().__init__(" ".join(errors.values()))
+        self.errors = {field: [message] for field, message in errors.items()}
+
+
+class Forbidden(Refusal):
+    code = "forbidden"
+
+
+class QuotaExceeded(Refusal):
+    code = "quota_exceeded"
+
+
+class QuotaUnknown(Refusal):
+    code = "quota_unknown"
+
+
+class NameTaken(Refusal):
+    code = "name_taken"
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(detail)
+        self.errors = {"name": [detail]}
+
+
+class InvalidState(Refusal):
+    code = "invalid_state"
+
+
+class IdempotencyKeyReused(Refusal):
+    code = "idempotency_key_reused"
+
+
+class Unavailable(Refusal):
+    code = "cluster_unavailable"
+
+
+class BadValue(ValueError):
+    """One value is wrong. The text is meant for the person who typed it."""
+
+
+class Problems(dict[str, str]):
+    """Collects what is wrong with several fields, so that all of it is reported at once."""
+
+    @contextmanager
+    def on(self, field: str) -> Iterator[None]:
+        try:
+            yield
+        except BadValue as error:
+            self.setdefault(field, str(error))
+
+    def refuse(self) -> None:
+        if self:
+            raise Invalid(self)

@@ -1,0 +1,84 @@
+"""What a workload can be, and why."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    SERVICE = "service"
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    PENDING = "pending"
+    RUNNING = "running"
+    RELEASING = "releasing"
+    STOPPED = "stopped"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    RELEASED = "released"
+
+
+#: Wanted on the cluster right now.
+ACTIVE = (State.PENDING, State.RUNNING)
+#: Counted against the project's entitlement.
+HOLDING = (*ACTIVE, State.RELEASING)
+#: Over for good: the name is free again.
+FINISHED = (State.SUCCEEDED, State.FAILED, State.RELEASED)
+
+
+class Reason(StrEnum):
+    WAITING_FOR_ENTITLEMENT = "waiting_for_entitlement"
+    SUBMITTING = "submitting"
+    WAITING_FOR_GPU = "waiting_for_gpu"
+    BLOCKED_BY_QUOTA = "blocked_by_quota"
+    INSUFFICIENT_RESOURCES = "insufficient_resources"
+    NO_MATCHING_NODE = "no_matching_node"
+    STARTING = "starting"
+    READY = "ready"
+    IMAGE_PULL_FAILED = "image_pull_failed"
+    CRASHING = "crashing"
+    OUT_OF_MEMORY = "out_of_memory"
+    NODE_UNREACHABLE = "node_unreachable"
+    EVICTED = "evicted"
+    REJECTED_BY_CLUSTER = "rejected_by_cluster"
+    NAME_TAKEN = "name_taken"
+    DEADLINE_EXCEEDED = "deadline_exceeded"
+    REMOVED_OUTSIDE = "removed_outside"
+    REQUESTED = "requested"
+    CLEANUP_BLOCKED = "cleanup_blocked"
+
+
+#: The workload holds a GPU and does nothing with it. These end in a stop if they last.
+WASTEFUL = (Reason.IMAGE_PULL_FAILED, Reason.CRASHING, Reason.OUT_OF_MEMORY)
+#: Waiting alone is unlikely to help: somebody should look.
+TROUBLED = (
+    *WASTEFUL,
+    Reason.BLOCKED_BY_QUOTA,
+    Reason.NO_MATCHING_NODE,
+    Reason.NODE_UNREACHABLE,
+    Reason.REJECTED_BY_CLUSTER,
+    Reason.NAME_TAKEN,
+    Reason.CLEANUP_BLOCKED,
+)
+
+
+@dataclass(frozen=True)
+class Status:
+    state: State
+    reason: Reason
+    #: What is going on and what helps, for a reader who does not know Kubernetes.
+    message: str
+    #: The cluster's own words.
+    detail: str = ""
+
+
+class QuotaMode(StrEnum):
+    MANAGED = "managed"
+    EXTERNAL = "external"
+
+
+class Role(StrEnum):
+    VIEWER = "viewer"
+    MEMBER = "member"
+    ADMIN = "admin"

@@ -1,0 +1,36 @@
+"""Celery's way in. Each task takes an id and reads the rest from the database."""
+
+from celery import shared_task
+
+from gpu.cluster.errors import ClusterError
+from gpu.control import leftovers, namespaces, upkeep
+from gpu.control.reconcile import reconcile as reconcile_workload
+from gpu.control.sweep import sweep as sweep_database
+
+
+@shared_task(name="gpu.reconcile")
+def reconcile(workload_id: str) -> None:
+    reconcile_workload(workload_id)
+
+
+@shared_task(name="gpu.sync_namespace")
+def sync_namespace(project_id: int) -> None:
+    namespaces.sync_namespace(project_id)
+
+
+@shared_task(name="gpu.sweep")
+def sweep() -> None:
+    sweep_database()
+
+
+# The watcher sends these two again for as long as it sees the need.
+
+
+@shared_task(name="gpu.nudge", throws=(ClusterError,))
+def nudge(workload_id: str) -> None:
+    upkeep.nudge(workload_id)
+
+
+@shared_task(name="gpu.remove_leftovers", throws=(ClusterError,))
+def remove_leftovers(project_id: int) -> None:
+    leftovers.remove_leftovers(project_id)

@@ -1,0 +1,42 @@
+import shlex
+from datetime import datetime
+
+from django import template
+from django.utils import dateformat, timezone
+from django.utils.html import format_html
+
+from gpu.rules.offers import Boundary
+
+register = template.Library()
+
+
+@register.filter
+def when(moment: datetime | None, precision: str = "minutes") -> str:
+    """A time in the reader's zone, with that zone named."""
+    if not moment:
+        return "—"
+    local = timezone.localtime(moment)
+    day = "j M" if local.year == timezone.localtime().year else "j M Y"
+    clock = "H:i:s" if precision == "seconds" else "H:i"
+    text = dateformat.format(local, f"{day}, {clock} T")
+    return format_html('<time datetime="{}">{}</time>', moment.isoformat(), text)
+
+
+@register.filter
+def gpu_memory(mib: int) -> str:
+    return f"{mib // 1024} GiB" if mib % 1024 == 0 else f"{mib} MiB"
+
+
+@register.filter
+def in_words(reason: str) -> str:
+    return reason.replace("_", " ").capitalize().replace("gpu", "GPU")
+
+
+@register.filter
+def boundary(kind: Boundary) -> str:
+    return {Boundary.HARD: "hard limit", Boundary.NONE: "not isolated"}.get(kind, kind)
+
+
+@register.filter
+def shell(command: str | list[str]) -> str:
+    return command if isinstance(command, str) else shlex.join(command)

@@ -1,0 +1,1 @@
+"""The tenant's pages: parse, call an action, render."""

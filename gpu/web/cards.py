@@ -1,0 +1,49 @@
+"""A product as one project sees it: what it may use, and whether it can start now."""
+
+from dataclasses import dataclass
+
+from gpu.models import Product, Project
+from gpu.models.accounts import entitlements_of
+from gpu.rules.entitlement import Entitlement
+from gpu.rules.states import QuotaMode
+
+
+@dataclass(frozen=True)
+class Outlook:
+    tone: str
+    headline: str
+    advice: str = ""
+    #: The label of the launch button. Empty if there is no point in launching.
+    button: str = "Launch"
+
+
+@dataclass(frozen=True)
+class Card:
+    project: Project
+    product: Product
+    entitlement: Entitlement
+
+    @property
+    def outlook(self) -> Outlook:
+        line, contact = self.entitlement, self.project.cluster.contact
+        if not self.product.enabled:
+            return Outlook("off", "Withdrawn", "It takes no new launches.", "")
+        if self.project.mode is QuotaMode.EXTERNAL and not self.project.status.seen:
+            return Outlook("off", "Quota not read yet", f"If this lasts, tell {contact}.", "")
+        if not line.limit:
+            return Outlook("off", "Not enabled for this project", f"Ask {contact} for a grant.", "")
+        if not line.free:
+            advice = f"Release a workload, join the queue, or ask {contact} for more."
+            return Outlook("warn", "Your quota is used up", advice, "Queue a launch")
+        if self.product.available == 0:
+            advice = "Your quota is fine. A launch waits until one is free."
+            return Outlook("warn", "All GPUs are busy", advice)
+        if self.product.available is None:
+            return Outlook("good", "Your quota has room", "If all GPUs are busy, a launch waits.")
+        return Outlook("good", "Can start now")
+
+
+def cards_of(project: Project) -> list[Card]:
+    """Those that the project may use come first."""
+    cards = [Card(project, product, line) for product, line in entitlements_of(project)]
+    return sorted(cards, key=lambda card: not card.entitlement.limit)

@@ -1,0 +1,37 @@
+"""What every page knows."""
+
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+
+from gpu.models import Actor, Door, Project, User, Workload
+from gpu.rules.states import Role
+
+
+def site(request: HttpRequest) -> dict[str, Any]:
+    return {
+        "simulated_nodes": settings.SIMULATED_NODES,
+        "portal_url": settings.PORTAL_URL,
+        "is_refresh": "HX-Request" in request.headers,
+    }
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    assert isinstance(request.user, User)
+    return Actor(request.user, Door.WEB)
+
+
+def find_project(request: HttpRequest, slug: str) -> Project:
+    return get_object_or_404(Project.objects.visible_to(actor_of(request)).with_status(), slug=slug)
+
+
+def find_workload(request: HttpRequest, pk: UUID) -> Workload:
+    return get_object_or_404(Workload.objects.visible_to(actor_of(request)).in_full(), pk=pk)
+
+
+def in_project(request: HttpRequest, project: Project, tab: str) -> dict[str, Any]:
+    role = project.role_of(actor_of(request))
+    return {"project": project, "tab": tab, "role": role, "can_launch": role is not Role.VIEWER}

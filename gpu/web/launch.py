@@ -1,0 +1,68 @@
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from gpu.actions.drafts import LaunchRequest
+from gpu.actions.launches import launch_workload
+from gpu.actions.lifecycle import edit_workload
+from gpu.actions.permissions import require_launcher, require_manager
+from gpu.actions.previews import preview_launch
+from gpu.rules.refusals import QuotaExceeded, Refusal
+from gpu.web.cards import cards_of
+from gpu.web.context import actor_of, find_project, find_workload, in_project
+from gpu.web.forms import EditForm, LaunchForm
+from gpu.web.refusals import forbidding
+
+
+@login_required
+@forbidding
+def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
+    actor, project = actor_of(request), find_project(request, slug)
+    require_launcher(actor, project)
+    card = next((card for card in cards_of(project) if card.product.slug == product), None)
+    if card is None:
+        raise Http404
+    full = card.entitlement.limit and not card.entitlement.free
+    form = LaunchForm(request.POST or None, product=card.product, initial={"queue": bool(full)})
+    context: dict[str, Any] = {"form": form, "card": card}
+
+    if form.is_valid():
+        launch = LaunchRequest(
+            project=project,
+            product=card.product,
+            typed=form.typed,
+            name=form.cleaned_data["name"],
+            queue=form.cleaned_data["queue"] or "queue_instead" in request.POST,
+        )
+        try:
+            if "preview" not in request.POST:
+                return redirect(launch_workload(actor=actor, request=launch))
+            context["preview"] = preview_launch(actor=actor, request=launch)
+        except Refusal as refusal:
+            form.show_refusal(refusal)
+            context["can_queue"] = isinstance(refusal, QuotaExceeded)
+    return render(
+        request, "workloads/launch.html", in_project(request, project, "catalog") | context
+    )
+
+
+@login_required
+@forbidding
+def edit(request: HttpRequest, pk: UUID) -> HttpResponse:
+    actor, workload = actor_of(request), find_workload(request, pk)
+    require_manager(actor, workload)
+    form = EditForm(request.POST or None, workload=workload)
+    if form.is_valid():
+        try:
+            edit_workload(actor=actor, workload=workload, typed=form.typed)
+        except Refusal as refusal:
+            form.show_refusal(refusal)
+        else:
+            messages.success(request, "Saved. The next start uses the new settings.")
+            return redirect(workload)
+    context = in_project(request, workload.project, "workloads")
+    return render(request, "workloads/edit.html", context | {"form": form, "workload": workload})

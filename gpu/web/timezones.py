@@ -1,0 +1,22 @@
+"""Times are shown, and read, in the zone that the reader's browser leaves in a cookie."""
+
+from collections.abc import Callable
+from functools import cache
+from urllib.parse import unquote
+from zoneinfo import available_timezones
+
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+
+View = Callable[[HttpRequest], HttpResponse]
+
+_zones = cache(available_timezones)
+
+
+def reader_timezone(get_response: View) -> View:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        zone = unquote(request.COOKIES.get("timezone", ""))
+        with timezone.override(zone if zone and zone in _zones() else None):
+            return get_response(request)
+
+    return middleware

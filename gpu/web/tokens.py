@@ -1,0 +1,58 @@
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
+
+from gpu.actions.tokens import DEFAULT_DAYS, MAX_DAYS, create_token, revoke_token
+from gpu.models import Actor, ApiToken, Project
+from gpu.rules.refusals import Refusal
+from gpu.web.context import actor_of
+from gpu.web.forms import PortalForm
+
+
+class TokenForm(PortalForm):
+    name = forms.CharField(help_text="What it is for, so that you know which one to revoke.")
+    days = forms.IntegerField(
+        label="Days until it expires", initial=DEFAULT_DAYS, help_text=f"At most {MAX_DAYS}."
+    )
+    project = forms.ModelChoiceField(
+        Project.objects.none(), required=False, empty_label="All my projects", to_field_name="slug"
+    )
+    read_only = forms.BooleanField(label="Read-only", required=False)
+
+    def __init__(self, *args: Any, actor: Actor, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        field = self.fields["project"]
+        assert isinstance(field, forms.ModelChoiceField)
+        field.queryset = Project.objects.visible_to(actor)
+
+
+@login_required
+@never_cache
+def index(request: HttpRequest) -> HttpResponse:
+    actor, secret = actor_of(request), None
+    form = TokenForm(request.POST or None, actor=actor)
+    if form.is_valid():
+        try:
+            # Shown in this very response: a redirect would have to store it somewhere.
+            _, secret = create_token(actor=actor, **form.cleaned_data)
+            form = TokenForm(actor=actor)
+        except Refusal as refusal:
+            form.show_refusal(refusal)
+    tokens = ApiToken.objects.visible_to(actor).select_related("project")
+    return render(request, "tokens/index.html", {"form": form, "tokens": tokens, "secret": secret})
+
+
+@login_required
+def revoke(request: HttpRequest, pk: int) -> HttpResponse:
+    actor = actor_of(request)
+    token = get_object_or_404(ApiToken.objects.visible_to(actor), pk=pk)
+    if request.method != "POST":
+        return render(request, "tokens/confirm_revoke.html", {"token": token})
+    revoke_token(actor=actor, token=token)
+    messages.success(request, f"“{token.name}” has been revoked.")
+    return redirect("tokens")

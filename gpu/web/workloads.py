@@ -1,0 +1,122 @@
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_POST
+
+from gpu.actions.drafts import manifest_of
+from gpu.actions.lifecycle import release_workload, start_workload, stop_workload
+from gpu.actions.logs import read_log
+from gpu.actions.permissions import require_manager
+from gpu.models import Workload
+from gpu.rules.refusals import Forbidden, QuotaExceeded, Refusal, Unavailable
+from gpu.rules.states import FINISHED
+from gpu.rules.yamltext import to_yaml
+from gpu.web.context import actor_of, find_project, find_workload, in_project
+from gpu.web.refusals import forbidding
+
+_VIEWS = {"current": "Current", "mine": "Mine", "finished": "Finished", "all": "All"}
+_TIMELINE = 100
+
+
+@login_required
+def index(request: HttpRequest, slug: str) -> HttpResponse:
+    project = find_project(request, slug)
+    everything = project.workloads.select_related("owner", "product")
+    view = request.GET.get("show", "")
+    view = view if view in _VIEWS else "current"
+    workloads = {
+        "current": everything.unfinished(),
+        "mine": everything.filter(owner=actor_of(request).user),
+        "finished": everything.filter(state__in=FINISHED),
+        "all": everything,
+    }[view]
+    page = Paginator(workloads, 50).get_page(request.GET.get("page"))
+    context = {"page": page, "view": view, "views": _VIEWS}
+    return render(
+        request, "workloads/index.html", in_project(request, project, "workloads") | context
+    )
+
+
+@login_required
+def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
+    workload = find_workload(request, pk)
+    context = _context(request, workload)
+    context["can_manage"] = workload.is_managed_by(actor_of(request), context["role"])
+    context["events"] = workload.events.order_by("-id")[:_TIMELINE]
+    return render(request, "workloads/detail.html", context)
+
+
+@login_required
+def log(request: HttpRequest, pk: UUID) -> HttpResponse:
+    """A part of the workload's page when htmx asks, and otherwise plain text."""
+    workload = find_workload(request, pk)
+    try:
+        text, problem = read_log(workload), ""
+    except Unavailable as refusal:
+        text, problem = "", refusal.detail
+    if "HX-Request" in request.headers:
+        context = {"workload": workload, "text": text, "problem": problem}
+        return render(request, "workloads/_log.html", context)
+    return HttpResponse(problem or text, "text/plain; charset=utf-8", 503 if problem else 200)
+
+
+@login_required
+def manifest(request: HttpRequest, pk: UUID) -> HttpResponse:
+    workload = find_workload(request, pk)
+    response = HttpResponse(to_yaml(manifest_of(workload)), "application/yaml; charset=utf-8")
+    response["Content-Disposition"] = str(content_disposition_header(True, f"{workload.name}.yaml"))
+    return response
+
+
+@login_required
+@require_POST
+@forbidding
+def start(request: HttpRequest, pk: UUID) -> HttpResponse:
+    workload = find_workload(request, pk)
+    try:
+        start_workload(actor=actor_of(request), workload=workload, queue="queue" in request.POST)
+    except QuotaExceeded as refusal:
+        context = _context(request, workload) | {"refusal": refusal.detail}
+        return render(request, "workloads/confirm_queue.html", context)
+    except Forbidden:
+        raise
+    except Refusal as refusal:
+        messages.error(request, refusal.detail)
+    return redirect(workload)
+
+
+@login_required
+@forbidding
+def stop(request: HttpRequest, pk: UUID) -> HttpResponse:
+    return _confirmed(request, pk, stop_workload, "workloads/confirm_stop.html")
+
+
+@login_required
+@forbidding
+def release(request: HttpRequest, pk: UUID) -> HttpResponse:
+    return _confirmed(request, pk, release_workload, "workloads/confirm_release.html")
+
+
+def _confirmed(
+    request: HttpRequest, pk: UUID, action: Callable[..., Workload], question: str
+) -> HttpResponse:
+    actor, workload = actor_of(request), find_workload(request, pk)
+    require_manager(actor, workload)
+    if request.method != "POST":
+        return render(request, question, _context(request, workload))
+    try:
+        action(actor=actor, workload=workload)
+    except Refusal as refusal:
+        messages.error(request, refusal.detail)
+    return redirect(workload)
+
+
+def _context(request: HttpRequest, workload: Workload) -> dict[str, Any]:
+    return in_project(request, workload.project, "workloads") | {"workload": workload}

@@ -1,0 +1,21 @@
+import os
+from pathlib import Path
+
+from django.conf import settings
+from django.contrib.staticfiles import finders
+from django.core.asgi import get_asgi_application
+from servestatic import ServeStaticASGI
+
+from portal import environment
+from portal.bodylimit import BodyLimit
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+environment.require()
+
+_django = BodyLimit(get_asgi_application(), settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+
+# Static files are served from where they lie, so there is no collectstatic step to forget.
+application = ServeStaticASGI(_django, autorefresh=settings.DEBUG)
+for finder in finders.get_finders():
+    for storage in getattr(finder, "storages", {}).values():
+        application.add_files(Path(storage.location), prefix=settings.STATIC_URL)

@@ -1,0 +1,30 @@
+"""Redis may be down at any moment, and signing in must not depend on it."""
+
+from contextlib import suppress
+from typing import Any
+
+from django.core.cache.backends.redis import RedisCache
+from redis import RedisError
+
+
+class ForgivingRedisCache(RedisCache):
+    """Behaves as an empty cache while Redis does not answer."""
+
+    def get(self, key: Any, default: Any = None, version: int | None = None) -> Any:
+        with suppress(RedisError):
+            return super().get(key, default, version)
+        return default
+
+    def set(self, *args: Any, **kwargs: Any) -> None:
+        with suppress(RedisError):
+            super().set(*args, **kwargs)
+
+    def add(self, *args: Any, **kwargs: Any) -> bool:
+        with suppress(RedisError):
+            return super().add(*args, **kwargs)
+        return True
+
+    def delete(self, *args: Any, **kwargs: Any) -> bool:
+        with suppress(RedisError):
+            return super().delete(*args, **kwargs)
+        return False

@@ -1,0 +1,120 @@
+"""`gpu-portal`. Each command imports what it needs, so that none pays for another's start-up."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from portal import environment
+
+#: Django commands that need no database, broker or key.
+_OFFLINE = {"check", "makemigrations", "help", "--help", "version", "--version", "spectacular"}
+
+
+def manage(argv: list[str]) -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+    if argv and argv[0] not in _OFFLINE and "--help" not in argv:
+        environment.require()
+    from django.core.management import execute_from_command_line
+
+    execute_from_command_line(["manage.py", *argv])
+
+
+def _demo(options: argparse.Namespace) -> None:
+    from portal.sandbox import demo
+
+    sys.exit(
+        demo.run(
+            port=options.port,
+            directory=options.dir,
+            kubeconfig=options.kubeconfig,
+            host=options.host,
+        )
+    )
+
+
+def _web(options: argparse.Namespace) -> None:
+    environment.require()
+    import uvicorn
+
+    uvicorn.run(
+        "portal.asgi:application",
+        host=options.host,
+        port=options.port,
+        lifespan="off",
+        access_log=False,
+        # Live pages keep a stream open for ever, and reconnect by themselves.
+        timeout_graceful_shutdown=2,
+    )
+
+
+def _celery(*argv: str) -> None:
+    environment.require()
+    from portal.celery import app
+
+    app.start([*argv, "--loglevel=INFO"])
+
+
+def _worker(options: argparse.Namespace) -> None:
+    # Tasks wait on the network, so threads do; and workers have nothing to tell each other.
+    _celery("worker", "--pool=threads", "--without-mingle", "--without-gossip")
+
+
+def _beat(options: argparse.Namespace) -> None:
+    # Nothing is lost by forgetting when the sweep last ran, so no schedule file is kept.
+    _celery("beat", "--scheduler=celery.beat:Scheduler")
+
+
+def _watcher(options: argparse.Namespace) -> None:
+    manage(["watch_clusters"])
+
+
+def _keys(options: argparse.Namespace) -> None:
+    import secrets
+
+    from cryptography.fernet import Fernet
+
+    print(f"SECRET_KEY={secrets.token_urlsafe(48)}")
+    print(f"ENCRYPTION_KEYS={Fernet.generate_key().decode()}")
+    print(f"POSTGRES_PASSWORD={secrets.token_hex(24)}")
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 65536):
+        raise argparse.ArgumentTypeError("a port is a number from 1 to 65535")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("gpu-portal", description="Self-service GPUs on Kubernetes.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(
+        name: str, run: Callable[[argparse.Namespace], None] | None, summary: str
+    ) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(run=run)
+        return command
+
+    demo = add("demo", _demo, "Run everything on this machine, with simulated GPU nodes.")
+    demo.add_argument("--dir", type=Path, default=environment.demo_dir(), help="where data is kept")
+    demo.add_argument("--kubeconfig", type=Path, help="use this cluster, not a simulated one")
+    web = add("web", _web, "Serve the pages, the admin and the API.")
+    for server in (demo, web):
+        server.add_argument("--host", default="127.0.0.1", help="the address to listen on")
+        server.add_argument("--port", type=_port, default=8000, help="the port to listen on")
+    add("worker", _worker, "Write workloads and quotas to the clusters.")
+    add("beat", _beat, "Schedule the sweep that re-sends unfinished work.")
+    add("watcher", _watcher, "Follow the clusters and record what happens there.")
+    add("keys", _keys, "Print fresh secrets for a .env file.")
+    add("manage", None, "Run a Django management command.")
+    return parser
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["manage"]:
+        return manage(sys.argv[2:])
+    options = _parser().parse_args()
+    options.run(options)
+    return None

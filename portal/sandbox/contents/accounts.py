@@ -1,0 +1,28 @@
+import json
+import secrets
+from pathlib import Path
+
+from gpu.actions.tokens import MAX_DAYS, create_token
+from gpu.actions.users import save_user
+from gpu.models import Actor, ApiToken, Door, User
+from portal.sandbox.directory import write_private
+
+CAST = ("operator", "tenant", "teammate", "outsider")
+
+
+def ensure(file: Path) -> None:
+    """Make the accounts, and replace a token that has been revoked or has expired."""
+    accounts = json.loads(file.read_text()) if file.exists() else {}
+    for name in CAST:
+        user = User.objects.filter(username=name).first()
+        if user is None or name not in accounts:
+            is_operator = name == "operator"
+            user = user or User(username=name, is_staff=is_operator, is_superuser=is_operator)
+            accounts[name] = {"password": secrets.token_hex(6), "token": ""}
+            user.set_password(accounts[name]["password"])
+            save_user(actor=Actor.system(), user=user)
+        token = user.tokens.filter(digest=ApiToken.digest_of(accounts[name]["token"])).first()
+        if token is None or token.is_expired:
+            actor = Actor(user, Door.SYSTEM)
+            _, accounts[name]["token"] = create_token(actor=actor, name="Demo", days=MAX_DAYS)
+    write_private(file, json.dumps(accounts, indent=2))

@@ -1,0 +1,53 @@
+"""Connect the portal to the sandbox's cluster, as a service account with the documented rights."""
+
+from pathlib import Path
+
+from django.conf import settings
+from django.db import transaction
+
+from gpu.actions.clusters import save_cluster
+from gpu.actions.images import save_ready_image
+from gpu.actions.products import save_product
+from gpu.clusterconfig import catalog_objects, rbac
+from gpu.models import Actor, Cluster, Product
+from gpu.rules.kubeconfigs import parse_credentials
+from gpu.rules.objects import Obj
+from portal.sandbox.contents import catalog
+from portal.sandbox.kubeapi import KubeApi
+
+SLUG = "sandbox"
+
+
+def register(kubeconfig: Path) -> Cluster:
+    system = Actor.system()
+    cluster = Cluster.objects.filter(slug=SLUG).first()
+    is_new = cluster is None
+    cluster = cluster or Cluster(slug=SLUG, name="Sandbox", contact="the operator")
+    if not settings.SIMULATED_NODES:
+        # Someone's own cluster: it gets nothing installed, and its catalog is theirs to write.
+        cluster.access = Cluster.Access.KUBECONFIG
+        return save_cluster(actor=system, cluster=cluster)
+
+    api = KubeApi.from_kubeconfig(kubeconfig)
+    install(api, rbac.managed_rbac())
+    # The API server's port differs from one start to the next.
+    cluster.access, cluster.server = Cluster.Access.STORED, api.server
+    cluster.ca_certificate = parse_credentials(kubeconfig.read_text()).ca_certificate
+    token = api.token_for(rbac.NAMESPACE, rbac.NAME)
+    with transaction.atomic():
+        save_cluster(actor=system, cluster=cluster, credentials=token)
+        for product in catalog.products(cluster) if is_new else []:
+            save_product(actor=system, product=product)
+        for image in catalog.ready_images() if is_new else []:
+            save_ready_image(actor=system, image=image)
+    install(api, wanted_objects())
+    return cluster
+
+
+def wanted_objects() -> list[Obj]:
+    return catalog_objects([p.offer for p in Product.objects.filter(cluster__slug=SLUG)])
+
+
+def install(api: KubeApi, objects: list[Obj]) -> None:
+    for obj in objects:
+        api.apply(obj)

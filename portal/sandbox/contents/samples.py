@@ -1,0 +1,56 @@
+"""A few projects at work, made through the same actions that people use."""
+
+from django.db import transaction
+
+from gpu.actions.drafts import LaunchRequest
+from gpu.actions.grants import grant_gpus
+from gpu.actions.launches import launch_workload
+from gpu.actions.lifecycle import stop_workload
+from gpu.actions.members import save_member
+from gpu.actions.projects import save_project
+from gpu.models import Actor, Cluster, Door, Grant, Membership, Project, ReadyImage, User, Workload
+
+SLICE = "v100-shared-8g"
+
+
+@transaction.atomic
+def add(cluster: Cluster) -> None:
+    if cluster.projects.exists() or not cluster.products.filter(slug=SLICE).exists():
+        return
+    vision = _project(cluster, "vision", {"tenant": "admin", "teammate": "member"}, {SLICE: 4})
+    speech = _project(cluster, "speech", {"outsider": "admin"}, {SLICE: 1})
+    _project(cluster, "robotics", {"tenant": "member", "teammate": "viewer"}, {})
+
+    stop_workload(actor=_actor("tenant"), workload=_launch(vision, "tenant", "depth-baseline"))
+    _launch(vision, "teammate", "caption-server")
+    _launch(speech, "outsider", "transcriber")
+    _launch(speech, "outsider", "transcriber-large")
+
+
+def _actor(username: str) -> Actor:
+    return Actor(User.objects.get(username=username), Door.SYSTEM)
+
+
+def _project(cluster: Cluster, slug: str, roles: dict[str, str], grants: dict[str, int]) -> Project:
+    system = Actor.system()
+    project = Project(slug=slug, name=f"{slug.title()} lab", cluster=cluster)
+    save_project(actor=system, project=project)
+    for username, role in roles.items():
+        membership = Membership(project=project, user=_actor(username).user, role=role)
+        save_member(actor=system, membership=membership)
+    for product, count in grants.items():
+        grant = Grant(project=project, product=cluster.products.get(slug=product), count=count)
+        grant_gpus(actor=system, grant=grant)
+    return project
+
+
+def _launch(project: Project, owner: str, name: str) -> Workload:
+    ready = ReadyImage.objects.all()[0]
+    request = LaunchRequest(
+        project=project,
+        product=project.cluster.products.get(slug=SLICE),
+        typed={"image": ready.image, "command": ready.command},
+        name=name,
+        queue=True,
+    )
+    return launch_workload(actor=_actor(owner), request=request)

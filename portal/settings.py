@@ -1,0 +1,200 @@
+"""The one settings module. docs/operators.md lists the variables that it reads."""
+
+import secrets
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+
+from portal import environment
+
+django_stubs_ext.monkeypatch()
+env = environment.load()
+
+# An installed wheel has templates and static files inside the package; a checkout has them beside.
+_PACKAGE = Path(__file__).resolve().parent
+ASSETS_DIR = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+
+# The portal
+
+PORTAL_URL = env.str("PORTAL_URL", "http://127.0.0.1:8000").rstrip("/")
+ENCRYPTION_KEYS = env.list("ENCRYPTION_KEYS", default=[])
+REDIS_URL = env.str("REDIS_URL", "")
+CLUSTER_KUBECONFIG = env.str("CLUSTER_KUBECONFIG", "")
+CLUSTER_TIMEOUT = env.float("CLUSTER_TIMEOUT", 10)
+ALLOWED_REGISTRIES = env.list(
+    "ALLOWED_REGISTRIES", default=["docker.io", "ghcr.io", "nvcr.io", "quay.io", "registry.k8s.io"]
+)
+REGISTRY_MIRROR = env.str("REGISTRY_MIRROR", "")
+SIMULATED_NODES = env.bool("SIMULATED_NODES", False)
+
+# Django
+
+DEBUG = env.bool("DEBUG", False)
+# Servers refuse to start without a key. The random one lets `manage.py check` run anywhere.
+SECRET_KEY = env.str("SECRET_KEY", "") or secrets.token_urlsafe(48)
+_url = urlsplit(PORTAL_URL)
+ALLOWED_HOSTS = [_url.hostname, "localhost", "127.0.0.1", *env.list("ALLOWED_HOSTS", default=[])]
+CSRF_TRUSTED_ORIGINS = [f"{_url.scheme}://{_url.netloc}"]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _url.scheme == "https"
+if _url.scheme == "https":
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+if _url.port:
+    # Browsers share cookies between ports, so two portals on one host need different names.
+    SESSION_COOKIE_NAME = f"sessionid_{_url.port}"
+DATA_UPLOAD_MAX_MEMORY_SIZE = 512 * 1024
+
+ROOT_URLCONF = "portal.urls"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+INSTALLED_APPS = [
+    "gpu",
+    "django.contrib.admin.apps.SimpleAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django.forms",
+    "allauth",
+    "allauth.account",
+    "django_filters",
+    "django_htmx",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "gpu.web.timezones.reader_timezone",
+]
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ASSETS_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "gpu.web.context.site",
+            ],
+        },
+    }
+]
+FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [ASSETS_DIR / "static"]
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "img-src": ["'self'", "data:"],
+        "base-uri": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+
+DATABASES: dict[str, Any] = {}
+if env.str("DATABASE_URL", ""):
+    DATABASES["default"] = env.db_url("DATABASE_URL") | {"CONN_HEALTH_CHECKS": True}
+    DATABASES["default"].setdefault("OPTIONS", {}).update(
+        connect_timeout=5,
+        pool={"min_size": 1, "max_size": env.int("DATABASE_POOL_SIZE", 20), "timeout": 10},
+    )
+
+CACHES = {
+    "default": {
+        "BACKEND": "portal.cache.ForgivingRedisCache",
+        "LOCATION": REDIS_URL,
+        "OPTIONS": {"socket_connect_timeout": 1, "socket_timeout": 1},
+    }
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {"gpu": {"level": env.str("LOG_LEVEL", "INFO")}},
+}
+
+# Sign-in
+
+AUTH_USER_MODEL = "gpu.User"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "UserAttributeSimilarity")
+]
+LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "home"
+ACCOUNT_ADAPTER = "gpu.web.accounts.ClosedSignUp"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ALLAUTH_TRUSTED_PROXY_COUNT = env.int("TRUSTED_PROXY_COUNT", 0)
+
+# The API
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "gpu.api.authentication.BearerToken",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["gpu.api.authentication.SignedIn"],
+    "DEFAULT_PARSER_CLASSES": ["gpu.api.formats.JsonBody"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "gpu.api.formats.OneFormat",
+    "DEFAULT_PAGINATION_CLASS": "gpu.api.lists.Cursor",
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_SCHEMA_CLASS": "gpu.api.schema.Schema",
+    "EXCEPTION_HANDLER": "gpu.api.problems.handle",
+    "URL_FORMAT_OVERRIDE": None,
+    "TEST_REQUEST_DEFAULT_FORMAT": "json",
+}
+
+SPECTACULAR_SETTINGS = {
+    "TITLE": "GPU Portal API",
+    "DESCRIPTION": "Launch, follow and release GPU workloads. Errors follow RFC 9457.",
+    "VERSION": "1",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "COMPONENT_SPLIT_REQUEST": True,
+    "ENUM_NAME_OVERRIDES": {"Boundary": "gpu.api.products.BOUNDARIES"},
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+}
+
+# Celery. A message is only a hint that a row needs attention: the sweep re-sends what is lost,
+# so nothing is acknowledged late, retried or kept.
+
+CELERY_BROKER_URL = REDIS_URL
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BROKER_TRANSPORT_OPTIONS = {
+    "socket_connect_timeout": 2,
+    "socket_timeout": 10,
+    "socket_keepalive": True,
+}
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_CONCURRENCY = 16
+# A thread's acknowledgement waits for the main loop's next turn, so a prefetch limit would
+# stall a burst for a second at a time.
+CELERY_WORKER_PREFETCH_MULTIPLIER = 0
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_BEAT_SCHEDULE = {"sweep": {"task": "gpu.sweep", "schedule": 2, "options": {"expires": 10}}}

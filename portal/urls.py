@@ -1,0 +1,9 @@
+from django.urls import include, path
+
+from gpu import admin
+
+urlpatterns = [
+    path("", include("gpu.web.urls")),
+    path("api/v1/", include("gpu.api.urls")),
+    path("admin/", admin.site.urls),
+]

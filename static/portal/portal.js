@@ -1,0 +1,66 @@
+// Keeps a page live. Everything works without this file, by reloading.
+
+const signal = (name) => document.body.dispatchEvent(new Event(name));
+
+function follow(url) {
+  const offline = document.getElementById("offline");
+  let source, warning, retry;
+
+  function connect() {
+    source?.close();
+    clearTimeout(retry);
+    // A browser allows few connections to a host, so a hidden tab gives its own up.
+    if (document.hidden) return;
+    source = new EventSource(url);
+    source.onmessage = () => {
+      clearTimeout(warning);
+      warning = null;
+      offline.hidden = true;
+      signal("portal:changed");
+    };
+    source.onerror = () => {
+      warning ??= setTimeout(() => (offline.hidden = false), 4000);
+      if (source.readyState === EventSource.CLOSED) retry = setTimeout(connect, 5000);
+    };
+  }
+
+  document.addEventListener("visibilitychange", connect);
+  document.body.addEventListener("htmx:responseError", () => (offline.hidden = false));
+  connect();
+}
+
+// Replace a live region only if it has changed, and keep what the reader has opened or scrolled.
+document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
+  const current = detail.target;
+  const next = detail.fragment.firstElementChild;
+  for (const open of current.querySelectorAll("details[open][id]")) {
+    next.querySelector(`#${open.id}`)?.setAttribute("open", "");
+  }
+  const ticking = (region) => region.hasAttribute("data-ticking");
+  if (next.innerHTML === current.innerHTML && ticking(next) === ticking(current)) {
+    detail.shouldSwap = false;
+    return;
+  }
+  const log = current.querySelector(".log");
+  const atEnd = !log || log.scrollHeight - log.scrollTop - log.clientHeight < 8;
+  const top = atEnd ? Number.MAX_SAFE_INTEGER : log.scrollTop;
+  queueMicrotask(() => document.querySelector(`#${current.id} .log`)?.scrollTo(0, top));
+});
+
+// A second click while a form is on its way would be answered with "that name is taken".
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.dataset.sent) return event.preventDefault();
+  form.dataset.sent = "yes";
+  setTimeout(() => delete form.dataset.sent, 2000);
+});
+
+document.addEventListener("DOMContentLoaded", () => {
+  document.querySelector("[aria-invalid=true]")?.focus();
+  const live = document.querySelector("[data-stream]");
+  if (live) follow(live.dataset.stream);
+  // A log grows with no event to announce it.
+  setInterval(() => {
+    if (!document.hidden && document.querySelector("[data-ticking]")) signal("portal:tick");
+  }, 2000);
+});
