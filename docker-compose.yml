@@ -1,0 +1,159 @@
+# docs/deployment.md leads from here to a first launch.
+#
+#   docker compose up --detach --wait    the portal, for your own cluster
+#   docker compose up demo               the demo, with simulated GPU nodes
+
+name: gpu-portal
+
+x-container: &container
+  build: .
+  init: true
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-settings: &settings
+  SECRET_KEY: ${SECRET_KEY:?add the output of `gpu-portal keys` to .env}
+  ENCRYPTION_KEYS: ${ENCRYPTION_KEYS:?add the output of `gpu-portal keys` to .env}
+  DATABASE_URL: postgresql://portal:${POSTGRES_PASSWORD:?add the output of `gpu-portal keys` to .env}@postgres:5432/portal
+  REDIS_URL: redis://redis:6379/0
+  PORTAL_URL: ${PORTAL_URL:-http://127.0.0.1:${PUBLISH_PORT:-8000}}
+  CLUSTER_KUBECONFIG: /etc/gpu-portal/kubeconfig
+
+x-portal: &portal
+  <<: *container
+  restart: unless-stopped
+  environment: *settings
+  env_file:
+    - path: .env
+      required: false
+  volumes:
+    # Uid 10001 has to read this file. Make it 0644, and keep others out with its folder's mode.
+    - type: bind
+      source: ${KUBECONFIG_FILE:-~/.config/gpu-portal/kubeconfig}
+      target: /etc/gpu-portal/kubeconfig
+      read_only: true
+      bind:
+        create_host_path: false
+  depends_on:
+    migrate:
+      condition: service_completed_successfully
+    redis:
+      condition: service_healthy
+
+x-checked: &checked
+  interval: 30s
+  timeout: 15s
+  start_period: 60s
+
+services:
+  web:
+    <<: *portal
+    command: [web, --host, 0.0.0.0, --port, "8000"]
+    ports: ["${PUBLISH_ADDRESS:-127.0.0.1}:${PUBLISH_PORT:-8000}:8000"]
+    healthcheck: # It answers, and can read the database.
+      <<: *checked
+      test:
+        - CMD
+        - python
+        - -c
+        - from urllib.request import urlopen; urlopen("http://127.0.0.1:8000/readyz")
+
+  worker:
+    <<: *portal
+    command: [worker]
+    healthcheck: # It answers a message sent through Redis.
+      <<: *checked
+      test:
+        - CMD-SHELL
+        - celery --app portal.celery inspect ping --timeout 3 --destination "celery@$$(uname -n)"
+
+  beat:
+    <<: *portal
+    command: [beat]
+    healthcheck: # A sweep, due every two seconds, is seen to reach Redis.
+      <<: *checked
+      test:
+        - CMD
+        - python
+        - -c
+        - |
+          import os, redis, signal
+          signal.alarm(6)
+          with redis.from_url(os.environ["REDIS_URL"]).monitor() as traffic:
+              next(seen for seen in traffic.listen() if "gpu.sweep" in seen["command"])
+
+  watcher:
+    <<: *portal
+    command: [watcher]
+    environment:
+      <<: *settings
+      PGAPPNAME: watcher
+    healthcheck: # Its loop, which reads the list of clusters every second, is turning.
+      <<: *checked
+      test:
+        - CMD
+        - python
+        - -c
+        - |
+          import os, psycopg
+          database = psycopg.connect(os.environ["DATABASE_URL"], application_name="health")
+          assert database.execute("""
+              SELECT FROM pg_stat_activity
+              WHERE application_name = 'watcher' AND query_start > now() - interval '10 s'
+          """).rowcount, "The watcher has gone quiet."
+
+  migrate:
+    <<: *container
+    command: [manage, migrate, --no-input]
+    environment: *settings
+    depends_on:
+      postgres:
+        condition: service_healthy
+
+  postgres:
+    image: postgres:18
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: portal
+      POSTGRES_DB: portal
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?add the output of `gpu-portal keys` to .env}
+    volumes: ["postgres:/var/lib/postgresql"]
+    healthcheck:
+      <<: *checked
+      interval: 5s
+      # Over TCP, because the server that first sets up the database listens only on a socket.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, portal]
+
+  redis:
+    image: redis:8
+    restart: unless-stopped
+    # Nothing in it has to outlive a restart.
+    command: [redis-server, --save, "", --appendonly, "no"]
+    healthcheck:
+      <<: *checked
+      interval: 5s
+      test: [CMD, redis-cli, -e, ping]
+
+  demo:
+    <<: *container
+    profiles: [demo]
+    # The demo fetches its control plane, which is built for no other Linux.
+    platform: linux/amd64
+    command: [demo, --host, 0.0.0.0, --port, "8001", --dir, /home/portal/demo]
+    ports: ["127.0.0.1:8001:8001"]
+    volumes: ["demo:/home/portal"]
+    stop_grace_period: 30s
+    healthcheck:
+      <<: *checked
+      start_period: 10m
+      test:
+        - CMD
+        - python
+        - -c
+        - from urllib.request import urlopen; urlopen("http://127.0.0.1:8001/readyz")
+
+volumes:
+  postgres:
+  demo:
