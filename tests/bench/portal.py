@@ -1,0 +1,73 @@
+"""The portal under measurement, as a tenant's script sees it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import httpx
+
+from portal.sandbox.kubeapi import KubeApi, Object
+from portal.sandbox.stack import Sandbox
+from tests.support.waiting import eventually
+
+PROJECT, PRODUCT = "bench", "v100-shared-8g"
+LAUNCH = {
+    "project": PROJECT,
+    "product": PRODUCT,
+    "image": "nvidia/cuda:12.4.1-base-ubuntu22.04",
+    "command": "sleep infinity",
+}
+#: Seconds from one poll's answer to the next poll. With none, polling would take a whole core.
+POLL_PAUSE = 0.01
+PATIENCE = 60
+
+
+class Portal:
+    def __init__(self, demo: dict[str, Any], kube: KubeApi, http: httpx.Client) -> None:
+        self.url: str = demo["url"]
+        self.users: dict[str, dict[str, str]] = demo["users"]
+        self.kube = kube
+        self._http = http
+        self.namespace = self._open_project()
+
+    @classmethod
+    @contextmanager
+    def started_in(cls, sandbox: Sandbox) -> Iterator[Self]:
+        demo = sandbox.portal(samples=False)
+        with httpx.Client(base_url=f"{demo['url']}/api/v1/", timeout=PATIENCE) as http:
+            yield cls(demo, sandbox.cluster().api, http)
+
+    def preview(self, name: str) -> list[Object]:
+        return self._call("POST", "workloads/preview/", {**LAUNCH, "name": name})["objects"]
+
+    def launch(self, name: str) -> str:
+        return self._call("POST", "workloads/", {**LAUNCH, "name": name})["id"]
+
+    def release(self, workload: str) -> None:
+        self._call("POST", f"workloads/{workload}/release/")
+        self.await_state(workload, "released")
+
+    def await_state(self, workload: str, state: str) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while (seen := self._call("GET", f"workloads/{workload}/"))["state"] != state:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{seen['name']} is still {seen['state']}: {seen['message']}")
+            time.sleep(POLL_PAUSE)
+
+    def _open_project(self) -> str:
+        def add(path: str, **body: object) -> Any:
+            return self._call("POST", path, body, user="operator")
+
+        project = add("projects/", slug=PROJECT, name="Benchmark", cluster="sandbox")
+        add(f"projects/{PROJECT}/members/", user="tenant", role="member")
+        add("grants/", project=PROJECT, product=PRODUCT, count=8)
+        eventually(lambda: not self._call("GET", f"projects/{PROJECT}/")["stale"])
+        return project["namespace"]
+
+    def _call(self, method: str, path: str, body: object = None, user: str = "tenant") -> Any:
+        headers = {"Authorization": f"Bearer {self.users[user]['token']}"}
+        reply = self._http.request(method, path, json=body, headers=headers)
+        if reply.is_error:
+            raise RuntimeError(f"{method} {path} answered {reply.status_code}: {reply.text}")
+        return reply.json()
