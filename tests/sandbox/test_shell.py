@@ -3,8 +3,9 @@ import subprocess
 
 import pytest
 
+from portal.sandbox.nodes.environment import expand_references
 from portal.sandbox.nodes.nvidia_smi import Gpu
-from portal.sandbox.nodes.shell import expand_references, trace_command, trace_container
+from portal.sandbox.nodes.shell import trace_command, trace_container
 
 SLICE = Gpu("Tesla V100-PCIE-32GB", "GPU-1", 8192)
 ENVIRONMENT = {"NAME": "two  words", "ODD": "a;b && $NAME 'c'", "EMPTY": ""}
@@ -37,6 +38,8 @@ def printed(trace):
         "echo oops >&2; exit 3; echo no",
         "echo a 2>&1; exit",
         "exit 300",
+        "true && echo a; false || echo b; : c; false; echo d",
+        "false",
     ],
 )
 def test_prints_and_exits_as_a_real_shell_does(script, flags):
@@ -132,6 +135,28 @@ def test_a_variable_sees_only_those_declared_before_it():
     }
     result = trace_container({"metadata": {"name": "pod"}}, container, list)
     assert printed(result) == "$(B) <$(B)> $B\n"
+
+
+def test_a_variable_can_come_from_the_pod_s_metadata():
+    metadata = {"name": "pod", "labels": {"a.example/b": "1"}, "annotations": {"c": "$(V0)"}}
+    fields = ["name", "labels['a.example/b']", "annotations['c']", "labels['absent']"]
+    env = [
+        {"name": f"V{number}", "valueFrom": {"fieldRef": {"fieldPath": f"metadata.{field}"}}}
+        for number, field in enumerate(fields)
+    ]
+    container = {"command": ["echo", "$(V0),$(V1),$(V2),$(V3)"], "env": env}
+    assert printed(trace_container({"metadata": metadata}, container, list)) == "pod,1,$(V0),\n"
+
+
+@pytest.mark.parametrize(
+    ("attempts", "exit_code", "runs"), [(1, 0, 1), (3, 0, 1), (1, 7, 1), (3, 7, 3)]
+)
+def test_run_once_idles_after_a_success_or_its_last_attempt(attempts, exit_code, runs):
+    job = ["/bin/sh", "-ec", f"echo work; exit {exit_code}"]
+    wrapped = trace_command(["/bin/sh", "-c", "echo no", "run-once", str(attempts), *job], {}, list)
+    starts = [wrapped.after(restarts) for restarts in range(5)]
+    outcomes = [(printed(each), each.duration, each.exit_code) for each in starts]
+    assert outcomes == [("work\n", 0, exit_code)] * runs + [("", math.inf, 0)] * (5 - runs)
 
 
 def test_an_image_s_own_entrypoint_keeps_running():

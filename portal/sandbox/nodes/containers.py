@@ -13,11 +13,12 @@ PULL_ERROR_SECONDS = 2
 FIRST_BACK_OFF, LONGEST_BACK_OFF, BACK_OFF_RESET = 10, 300, 600
 EXIT_REASONS = {0: "Completed", 137: "OOMKilled"}
 SIGTERM_EXIT = 143
+CREATING = "ContainerCreating"
 
 
 @dataclass(frozen=True)
 class Step:
-    """A container's next status, and when it will change again of its own accord."""
+    """The next status of a container or a pod, and when it will change again of its own accord."""
 
     status: Object
     changes_at: float = math.inf
@@ -29,6 +30,15 @@ def start_of(status: Object, run: Object) -> float:
     if container_id.startswith(RUNTIME):
         return int(container_id[-16:], 16) / 1e6
     return moment_of(run["startedAt"]) if run.get("startedAt") else 0
+
+
+def restarts_before(status: Object, run: Object) -> int:
+    is_latest = run.get("containerID") in {None, status.get("containerID")}
+    return int(status["restartCount"]) - (not is_latest)
+
+
+def is_missing(image: str) -> bool:
+    return "missing" in image
 
 
 def back_off(restarts: int, ran_for: float) -> int:
@@ -51,11 +61,11 @@ class Container:
             "lastState": {},
         }
 
-    def next_step(self) -> Step:
+    def next_step(self, *, mounted: bool = True) -> Step:
         state = self._status.get("state", {})
         last_run = self._status.get("lastState", {}).get("terminated")
         if "deletionTimestamp" in self._pod["metadata"]:
-            return self._kill(state, last_run)
+            return self.kill()
         if "running" in state:
             return self._run(self._status, start_of(self._status, state["running"]))
         if "terminated" in state:
@@ -64,9 +74,28 @@ class Container:
             return self._restart(state["terminated"])
         if last_run:
             return self._restart(last_run)
-        if "missing" in self._spec["image"]:
+        if not mounted:
+            return Step(_in_state(self._status, "waiting", reason=CREATING))
+        if is_missing(self._spec["image"]):
             return self._fail_to_pull()
         return self._start(self._status)
+
+    def kill(self) -> Step:
+        state = self._status.get("state", {})
+        if "terminated" in state:
+            return Step(self._status)
+        if "running" in state:
+            start = start_of(self._status, state["running"])
+            if "terminated" in (step := self._run(self._status, start)).status["state"]:
+                return step
+            return _end(self._status, SIGTERM_EXIT, start, self._now)
+        never_ran = {
+            "exitCode": 137,
+            "reason": "ContainerStatusUnknown",
+            "message": "The container could not be located when the pod was terminated",
+        }
+        last_run = self._status.get("lastState", {}).get("terminated")
+        return Step(_in_state(self._status, "terminated", **(last_run or never_ran)))
 
     def _start(self, status: Object) -> Step:
         identity = f"{self._pod['metadata']['uid']}/{self._spec['name']}"
@@ -76,10 +105,11 @@ class Container:
         return self._run(started, self._now)
 
     def _run(self, status: Object, start: float) -> Step:
-        end = start + self._trace.duration
+        trace = self._trace.after(status["restartCount"])
+        end = start + trace.duration
         if self._now < end:
             return Step(_in_state(status, "running", startedAt=stamp(start)), end)
-        return _end(status, self._trace.exit_code, start, end)
+        return _end(status, trace.exit_code, start, end)
 
     def _restart(self, last_run: Object) -> Step:
         status = {**self._status, "lastState": {"terminated": last_run}}
@@ -106,21 +136,6 @@ class Container:
             return Step(failed, gives_up)
         message = f'Back-off pulling image "{image}": ErrImagePull: {error}'
         return Step(_in_state(self._status, "waiting", reason="ImagePullBackOff", message=message))
-
-    def _kill(self, state: Object, last_run: Object | None) -> Step:
-        if "terminated" in state:
-            return Step(self._status)
-        if "running" in state:
-            start = start_of(self._status, state["running"])
-            if start + self._trace.duration <= self._now:
-                return self._run(self._status, start)
-            return _end(self._status, SIGTERM_EXIT, start, self._now)
-        never_ran = {
-            "exitCode": 137,
-            "reason": "ContainerStatusUnknown",
-            "message": "The container could not be located when the pod was terminated",
-        }
-        return Step(_in_state(self._status, "terminated", **(last_run or never_ran)))
 
 
 def status_of(pod: Object, container: str) -> Object | None:

@@ -8,9 +8,12 @@ from portal.sandbox.kubeapi import KubeApi, Object
 from portal.sandbox.nodes import hardware
 from portal.sandbox.nodes.containers import Container
 from portal.sandbox.nodes.devices import Devices
+from portal.sandbox.nodes.events import warn
 from portal.sandbox.nodes.informer import Informer, key_of
-from portal.sandbox.nodes.pod_status import FINISHED, pod_status
+from portal.sandbox.nodes.pod_status import FINISHED
+from portal.sandbox.nodes.pods import next_step
 from portal.sandbox.nodes.shell import trace_container
+from portal.sandbox.nodes.volumes import mount_failures
 from portal.sandbox.nodes.workqueue import WorkQueue
 
 MANUAL = "sandbox/manual"
@@ -36,9 +39,10 @@ class Kubelet:
             NAMESPACES,
             partial(self._surroundings_changed, lambda pod: pod["metadata"]["namespace"]),
         )
+        self._secrets = Informer(api, "/api/v1/secrets", self._secret_changed)
 
     def start(self) -> None:
-        for informer in (self._nodes, self._namespaces, self._pods):
+        for informer in (self._nodes, self._namespaces, self._secrets, self._pods):
             informer.start()
         self._devices.forget_all_but(self._pods.all())
         self._queue.start(workers=4)
@@ -48,6 +52,13 @@ class Kubelet:
             self._queue.add(key_of(after))
         elif before:
             self._devices.forget(before)
+
+    def _secret_changed(self, _: Object | None, secret: Object | None) -> None:
+        if secret:
+            for pod in self._pods.all():
+                is_near = pod["metadata"]["namespace"] == secret["metadata"]["namespace"]
+                if is_near and pod["status"]["phase"] == "Pending":
+                    self._queue.add(key_of(pod))
 
     def _surroundings_changed(
         self, place_of: Callable[[Object], str], _: Object | None, place: Object | None
@@ -77,16 +88,24 @@ class Kubelet:
             (spec, trace_container(pod, spec, partial(self._devices.gpus_of, pod, spec)))
             for spec in pod["spec"]["containers"]
         ]
+        failures = list(mount_failures(pod, partial(self._find_secret, pod)))
+        for failure in failures:
+            about = {"apiVersion": "v1", "kind": "Pod", **pod}
+            warn(self._api, about, "FailedMount", failure, source="kubelet")
         now = time.time()
-        steps = [Container(pod, spec, trace, now).next_step() for spec, trace in traces]
-        status = pod_status(pod, [step.status for step in steps], now)
-        if status.items() <= pod["status"].items():
-            self._queue.add(key_of(pod), min(step.changes_at for step in steps) - now)
+        containers = [Container(pod, spec, trace, now) for spec, trace in traces]
+        step = next_step(pod, containers, now, mounted=not failures)
+        if step.status.items() <= pod["status"].items():
+            self._queue.add(key_of(pod), step.changes_at - now)
         # A first start is spared the second look: the scheduler gave the watches time enough.
         elif "startTime" not in pod["status"] or self._is_still_ours(pod):
             unchanged = {"resourceVersion": pod["metadata"]["resourceVersion"]}
             path = f"{hardware.pod_path(pod)}/status"
-            self._api.patch(path, {"metadata": unchanged, "status": status})
+            self._api.patch(path, {"metadata": unchanged, "status": step.status})
+
+    def _find_secret(self, pod: Object, name: str) -> Object | None:
+        """Ask the server: the watch may lag behind a Secret that was made just before its pod."""
+        return self._api.find(f"{NAMESPACES}/{pod['metadata']['namespace']}/secrets/{name}")
 
     def _is_ours(self, pod: Object) -> bool:
         node = self._nodes.get(pod["spec"]["nodeName"])
@@ -98,7 +117,11 @@ class Kubelet:
         return _may_act(pod, node, self._api.find(f"{NAMESPACES}/{pod['metadata']['namespace']}"))
 
 
+def is_manual(obj: Object) -> bool:
+    return MANUAL in obj["metadata"].get("annotations", {})
+
+
 def _may_act(pod: Object, node: Object | None, namespace: Object | None) -> bool:
     if not node or not namespace or hardware.is_offline(node):
         return False
-    return not any(MANUAL in each["metadata"].get("annotations", {}) for each in (pod, namespace))
+    return not is_manual(pod) and not is_manual(namespace)

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from portal.sandbox.kubeapi import KubeApi, KubeError, Object
-from portal.sandbox.nodes.containers import start_of, status_of
+from portal.sandbox.nodes.containers import CREATING, restarts_before, start_of, status_of
 from portal.sandbox.nodes.devices import Devices
 from portal.sandbox.nodes.hardware import pod_path
 from portal.sandbox.nodes.shell import trace_container
@@ -50,6 +50,7 @@ class LogHandler(Handler):
         run = _chosen_run(pod, container, status, previous=options.get("previous") == "true")
         spec = next(each for each in pod["spec"]["containers"] if each["name"] == container)
         trace = trace_container(pod, spec, partial(self._devices.gpus_of, pod, spec))
+        trace = trace.after(restarts_before(status, run))
         start = start_of(status, run)
         lines = _lines((start + offset, text) for offset, text in trace.output)
         if options.get("timestamps") == "true":
@@ -101,7 +102,7 @@ def _chosen_run(pod: Object, container: str, status: Object, *, previous: bool) 
         raise KubeError(400, f"previous terminated {subject} not found")
     if run:
         raise KubeError(400, f"{subject} is terminated")
-    reason = state.get("waiting", {}).get("reason", "ContainerCreating")
+    reason = state.get("waiting", {}).get("reason", CREATING)
     raise KubeError(400, f"{subject} is waiting to start: {WAITING_BECAUSE.get(reason, reason)}")
 
 

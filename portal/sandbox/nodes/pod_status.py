@@ -3,16 +3,17 @@
 import zlib
 
 from portal.sandbox.kubeapi import Object
-from portal.sandbox.nodes.containers import will_restart
+from portal.sandbox.nodes.conditions import conditions_of, dated
+from portal.sandbox.nodes.containers import CREATING, will_restart
 from portal.sandbox.nodes.timestamps import stamp
 from portal.sandbox.ports import LOOPBACK
 
 FINISHED = {"Succeeded", "Failed"}
 
 
-def pod_status(pod: Object, containers: list[Object], now: float) -> Object:
+def pod_status(pod: Object, containers: list[Object], now: float, *, phase: str = "") -> Object:
     """The fields of the status that are the kubelet's to write."""
-    phase = _phase(pod, containers)
+    phase = phase or _phase(pod, containers)
     address = zlib.crc32(pod["metadata"]["uid"].encode())
     pod_ip = f"10.244.{address % 256}.{address // 256 % 253 + 2}"
     return {
@@ -44,17 +45,14 @@ def _conditions(pod: Object, phase: str, containers: list[Object], now: float) -
     elif unready := " ".join(each["name"] for each in containers if not each["ready"]):
         message = f"containers with unready status: [{unready}]"
         readiness = {"status": "False", "reason": "ContainersNotReady", "message": message}
-    ours = {
-        "PodReadyToStartContainers": {"status": str(phase not in FINISHED)},
+    mounted = all(each["state"].get("waiting", {}).get("reason") != CREATING for each in containers)
+    ours: dict[str, Object] = {
+        "PodReadyToStartContainers": {"status": str(mounted and phase not in FINISHED)},
         "Initialized": {"status": "True"},
         "Ready": readiness,
         "ContainersReady": readiness,
         "PodScheduled": {"status": "True"},
     }
-    conditions = {each["type"]: each for each in pod["status"].get("conditions", [])}
-    for kind, wanted in ours.items():
-        before = conditions.get(kind, {})
-        since = before.get("lastTransitionTime") if before.get("status") == wanted["status"] else ""
-        times = {"lastProbeTime": None, "lastTransitionTime": since or stamp(now)}
-        conditions[kind] = {"type": kind, **wanted, **times}
-    return list(conditions.values())
+    # The server returns the empty probe time, and an unchanged status has to compare equal.
+    ours = {kind: {**each, "lastProbeTime": None} for kind, each in dated(pod, ours, now).items()}
+    return list((conditions_of(pod) | ours).values())

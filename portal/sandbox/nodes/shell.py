@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from portal.sandbox.kubeapi import Object
+from portal.sandbox.nodes.environment import declared_variables, expand_references
 from portal.sandbox.nodes.nvidia_smi import Gpu, nvidia_smi
 from portal.sandbox.nodes.shell_syntax import SimpleCommand, parse
 
@@ -24,33 +25,33 @@ class Trace:
     output: list[tuple[float, str]] = field(default_factory=list)
     duration: float = 0
     exit_code: int = 0
+    #: How many of the container's starts go this way. Any later one idles.
+    runs: float = math.inf
 
     def write(self, text: str) -> None:
         self.output.append((self.duration, text))
 
+    def after(self, restarts: int) -> "Trace":
+        return self if restarts < self.runs else Trace(duration=math.inf)
+
 
 def trace_container(pod: Object, container: Object, find_gpus: FindGpus) -> Trace:
-    declared: dict[str, str] = {}
-    for variable in container.get("env", []):
-        declared[variable["name"]] = expand_references(variable.get("value", ""), declared)
+    declared = declared_variables(pod, container)
     if "command" not in container:
         return Trace(duration=math.inf)  # The image's own entrypoint.
     argv = [
         expand_references(w, declared) for w in container["command"] + container.get("args", [])
     ]
-    return trace_command(argv, {"HOSTNAME": pod["metadata"]["name"], **declared}, find_gpus)
-
-
-def expand_references(text: str, variables: Mapping[str, str]) -> str:
-    """Kubernetes' own expansion: `$$` is a dollar, and `$(NAME)` its value if it has one."""
-    return re.sub(
-        r"\$\$|\$\(([^)]*)\)",
-        lambda found: "$" if found[1] is None else variables.get(found[1], found[0]),
-        text,
-    )
+    hostname = pod.get("spec", {}).get("hostname", pod["metadata"]["name"])
+    return trace_command(argv, {"HOSTNAME": hostname, **declared}, find_gpus)
 
 
 def trace_command(argv: list[str], environment: Mapping[str, str], find_gpus: FindGpus) -> Trace:
+    match argv:
+        # The portal's wrapper for a job in a Deployment. Its script is beyond this shell.
+        case ["/bin/sh", "-c", _, "run-once", attempts, *job] if attempts.isdecimal() and job:
+            trace = trace_command(job, environment, find_gpus)
+            return replace(trace, runs=min(int(attempts), math.inf if trace.exit_code else 1))
     if PurePosixPath(argv[0]).name in SHELLS:
         flags = ""
         for argument in argv[1:]:
@@ -85,6 +86,10 @@ def _execute(words: list[str], trace: Trace, find_gpus: FindGpus) -> int:
             trace.write(" ".join(text))
         case ["echo", *text]:
             trace.write(" ".join(text) + "\n")
+        case ["true" | ":", *_]:
+            pass
+        case ["false", *_]:
+            return 1
         case ["exit"]:
             return trace.exit_code
         case ["exit", code, *_] if re.fullmatch(r"[0-9]{1,9}", code):

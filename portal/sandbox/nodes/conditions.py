@@ -1,0 +1,25 @@
+"""The `conditions` of a status."""
+
+from collections.abc import Mapping
+
+from portal.sandbox.kubeapi import Object
+from portal.sandbox.nodes.timestamps import stamp
+
+
+def conditions_of(obj: Object) -> dict[str, Object]:
+    return {each["type"]: each for each in obj.get("status", {}).get("conditions", [])}
+
+
+def dated(obj: Object, wanted: Mapping[str, Object], now: float) -> dict[str, Object]:
+    """`wanted` as conditions of `obj`, where one whose status is unchanged keeps its time."""
+    present = conditions_of(obj)
+
+    def since(kind: str) -> str:
+        before = present.get(kind, {})
+        unchanged = before.get("status") == wanted[kind]["status"]
+        return (unchanged and before.get("lastTransitionTime")) or stamp(now)
+
+    return {
+        kind: {"type": kind, **condition, "lastTransitionTime": since(kind)}
+        for kind, condition in wanted.items()
+    }

@@ -1,0 +1,24 @@
+"""The life of one pod, a step at a time."""
+
+import math
+from collections.abc import Sequence
+
+from portal.sandbox.kubeapi import Object
+from portal.sandbox.nodes.containers import Container, Step
+from portal.sandbox.nodes.pod_status import FINISHED, pod_status
+from portal.sandbox.nodes.timestamps import moment_of
+
+DEADLINE_EXCEEDED = {
+    "reason": "DeadlineExceeded",
+    "message": "Pod was active on the node longer than the specified deadline",
+}
+
+
+def next_step(pod: Object, containers: Sequence[Container], now: float, *, mounted: bool) -> Step:
+    steps = [container.next_step(mounted=mounted) for container in containers]
+    status = pod_status(pod, [step.status for step in steps], now)
+    deadline = moment_of(status["startTime"]) + pod["spec"].get("activeDeadlineSeconds", math.inf)
+    if now < deadline or status["phase"] in FINISHED:
+        return Step(status, min(deadline, *(step.changes_at for step in steps)))
+    killed = [container.kill().status for container in containers]
+    return Step(pod_status(pod, killed, now, phase="Failed") | DEADLINE_EXCEEDED)
