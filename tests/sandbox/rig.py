@@ -2,7 +2,7 @@
 
 import secrets
 
-from portal.sandbox.nodes.hardware import NODES, add_node, remove_node
+from portal.sandbox.nodes.hardware import NODES, add_node, add_plugin_node, remove_node
 from tests.support.waiting import eventually
 
 
@@ -10,6 +10,7 @@ class Rig:
     def __init__(self, kube):
         self.kube = kube
         self.name = f"rig-{secrets.token_hex(4)}"
+        self._more_nodes = []
         self.model = f"Card {self.name}"
         self.namespace = f"/api/v1/namespaces/{self.name}"
         self.node = f"{NODES}/{self.name}"
@@ -38,7 +39,15 @@ class Rig:
     def clear_away(self):
         self.kube.delete(self.namespace)
         self.kube.delete(self.kube.path_of(self._device_class))
-        remove_node(self.kube, self.name)
+        for name in (self.name, *self._more_nodes):
+            remove_node(self.kube, name)
+
+    def add_node(self, add=add_plugin_node, *, labels=None, **options):
+        """Add a node that has the label `rig`, and return its name."""
+        name = f"{self.name}-{len(self._more_nodes)}"
+        self._more_nodes.append(name)
+        add(self.kube, name, labels={"rig": self.name, **(labels or {})}, **options)
+        return name
 
     def create(self, version, kind, name, spec, **metadata):
         metadata = {"name": name, "namespace": self.name, **metadata}
@@ -62,6 +71,17 @@ class Rig:
         """Create a pod and return its path."""
         pod = self.create("v1", "Pod", name, self.pod_spec(script, **options), **metadata or {})
         return self.kube.path_of(pod)
+
+    def start(self, spec, name="pod"):
+        return self.kube.path_of(self.create("v1", "Pod", name, spec))
+
+    def pods(self):
+        return self.kube.get(f"{self.namespace}/pods")["items"]
+
+    def warnings(self, kind):
+        selector = f"type=Warning,involvedObject.kind={kind}"
+        events = self.kube.get(f"{self.namespace}/events", fieldSelector=selector)["items"]
+        return {event["reason"]: event["message"] for event in events}
 
     def annotate(self, path, key, value):
         self.kube.patch(path, {"metadata": {"annotations": {key: value}}})

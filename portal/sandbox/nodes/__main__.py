@@ -6,7 +6,7 @@ from pathlib import Path
 from portal.sandbox.certificates import Certificates
 from portal.sandbox.kubeapi import KubeApi
 from portal.sandbox.nodes.devices import Devices
-from portal.sandbox.nodes.hardware import register_demo_hardware
+from portal.sandbox.nodes.fleet import register_demo_hardware
 from portal.sandbox.nodes.heartbeat import Heartbeat
 from portal.sandbox.nodes.kubelet import Kubelet
 from portal.sandbox.nodes.logs import LogHandler

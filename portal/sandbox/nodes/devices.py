@@ -8,8 +8,9 @@ from pathlib import Path
 
 from portal.sandbox.directory import write_private
 from portal.sandbox.kubeapi import KubeApi, Object
-from portal.sandbox.nodes.hardware import SLICES
+from portal.sandbox.nodes.hardware import NODES, SLICES
 from portal.sandbox.nodes.nvidia_smi import Gpu
+from portal.sandbox.nodes.plugins import plugin_gpus
 
 UNITS = {"": 1} | {
     suffix: base**power
@@ -30,7 +31,8 @@ class Devices:
         try:
             return [Gpu(**gpu) for gpu in json.loads(record.read_text())]
         except FileNotFoundError:
-            gpus = list(self._claimed(pod, container))
+            node = self._api.get(f"{NODES}/{pod['spec']['nodeName']}")
+            gpus = [*plugin_gpus(node, pod, container), *self._claimed(pod, container)]
             write_private(record, json.dumps([asdict(gpu) for gpu in gpus]))
             return gpus
 

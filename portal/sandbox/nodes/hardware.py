@@ -1,18 +1,21 @@
 """The Nodes and ResourceSlices of simulated machines."""
 
+import json
 import time
-import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 
 from portal.sandbox.errors import SandboxError
 from portal.sandbox.kubeapi import KubeApi, KubeError, Object
+from portal.sandbox.nodes.cards import Card, shareable_device, whole_device
 
 SIMULATED = "sandbox/simulated"
 OFFLINE = "sandbox/offline"
+CARD = "sandbox/card"
 HEARTBEAT_SECONDS = 4
 
 DRIVER = "hami-core-gpu.project-hami.io"
-DRIVER_VERSION = "550.144.3"
-CUDA_VERSION = "12.4"
+NVIDIA_DRIVER = "gpu.nvidia.com"
 
 DEMO_NODES = ("gpu-node-1", "gpu-node-2")
 DEMO_MODEL = "Tesla V100-PCIE-32GB"
@@ -21,11 +24,6 @@ NODES = "/api/v1/nodes"
 SLICES = "/apis/resource.k8s.io/v1/resourceslices"
 
 HEALTH_TAINTS = {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}
-
-
-def register_demo_hardware(api: KubeApi) -> None:
-    for name in DEMO_NODES:
-        add_node(api, name, cards=1, model=DEMO_MODEL, memory_mib=32768, wait=False)
 
 
 def add_node(
@@ -40,20 +38,60 @@ def add_node(
     wait: bool = True,
 ) -> None:
     """Register a node with shareable cards, if it is new, and wait until it takes pods."""
-    try:
-        node = api.create(_node(name, {"cpu": cpu, "memory": memory, "pods": "250"}))
-    except KubeError as error:
-        if error.status != 409:
-            raise
-        node = api.get(f"{NODES}/{name}")
+    node = _register(api, _node(name, cpu, memory))
     # The 1.34 scheduler shares only the first card of a slice, so each card gets its own.
     for minor in range(cards):
-        api.apply(_slice(node, minor, cards, _card(name, minor, model, memory_mib)))
-    deadline = time.monotonic() + 60
-    while wait and not is_in_service(api.get(f"{NODES}/{name}")):
-        if time.monotonic() > deadline:
-            raise SandboxError(f"Node {name} did not become ready.")
-        time.sleep(0.02)
+        device = shareable_device(Card(model, memory_mib), name, minor)
+        api.apply(_slice(node, f"gpu-{minor}", DRIVER, [device], slices=cards))
+    if wait:
+        _wait_for_service(api, name)
+
+
+def add_plugin_node(
+    api: KubeApi,
+    name: str,
+    *,
+    resources: Mapping[str, int],
+    labels: Mapping[str, str] | None = None,
+    taints: Sequence[str] = (),
+    card: Card | None = None,
+    cpu: str = "64",
+    memory: str = "512Gi",
+    wait: bool = True,
+) -> None:
+    """Register a node with extended resources. Each of `taints` is `<key>=present:NoSchedule`.
+
+    `nvidia-smi` reports `card`, or failing that what NVIDIA's labels say.
+    """
+    node = _node(name, cpu, memory, labels, taints)
+    for amounts in node["status"].values():
+        amounts.update({resource: str(count) for resource, count in resources.items()})
+    if card:
+        node["metadata"]["annotations"] = {CARD: json.dumps(asdict(card))}
+    _register(api, node)
+    if wait:
+        _wait_for_service(api, name)
+
+
+def add_dra_node(
+    api: KubeApi,
+    name: str,
+    *,
+    card: Card,
+    count: int,
+    driver: str = NVIDIA_DRIVER,
+    labels: Mapping[str, str] | None = None,
+    taints: Sequence[str] = (),
+    cpu: str = "64",
+    memory: str = "512Gi",
+    wait: bool = True,
+) -> None:
+    """Register a node whose cards are claimed whole."""
+    node = _register(api, _node(name, cpu, memory, labels, taints))
+    devices = [whole_device(card, name, minor) for minor in range(count)]
+    api.apply(_slice(node, driver, driver, devices, slices=1))
+    if wait:
+        _wait_for_service(api, name)
 
 
 def remove_node(api: KubeApi, name: str) -> None:
@@ -91,59 +129,59 @@ def owned_by(node: Object) -> list[Object]:
     return [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid, "controller": True}]
 
 
-def _node(name: str, capacity: dict[str, str]) -> Object:
-    labels = {
+def _register(api: KubeApi, node: Object) -> Object:
+    try:
+        registered: Object = api.create(node)
+    except KubeError as error:
+        if error.status != 409:
+            raise
+        registered = api.get(api.path_of(node))
+    return registered
+
+
+def _wait_for_service(api: KubeApi, name: str) -> None:
+    deadline = time.monotonic() + 60
+    while not is_in_service(api.get(f"{NODES}/{name}")):
+        if time.monotonic() > deadline:
+            raise SandboxError(f"Node {name} did not become ready.")
+        time.sleep(0.02)
+
+
+def _node(
+    name: str,
+    cpu: str,
+    memory: str,
+    labels: Mapping[str, str] | None = None,
+    taints: Sequence[str] = (),
+) -> Object:
+    standard = {
         SIMULATED: "true",
         "kubernetes.io/hostname": name,
         "kubernetes.io/os": "linux",
         "kubernetes.io/arch": "amd64",
     }
+    capacity = {"cpu": cpu, "memory": memory, "pods": "250"}
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": name, "labels": labels},
+        "metadata": {"name": name, "labels": {**standard, **(labels or {})}},
+        "spec": {
+            "taints": [{"key": key, "value": "present", "effect": "NoSchedule"} for key in taints]
+        },
         "status": {"capacity": capacity, "allocatable": capacity},
     }
 
 
-def _slice(node: Object, minor: int, cards: int, card: Object) -> Object:
+def _slice(node: Object, suffix: str, driver: str, devices: list[Object], slices: int) -> Object:
     name = node["metadata"]["name"]
     return {
         "apiVersion": "resource.k8s.io/v1",
         "kind": "ResourceSlice",
-        "metadata": {"name": f"{name}-gpu-{minor}", "ownerReferences": owned_by(node)},
+        "metadata": {"name": f"{name}-{suffix}", "ownerReferences": owned_by(node)},
         "spec": {
-            "driver": DRIVER,
+            "driver": driver,
             "nodeName": name,
-            "pool": {"name": name, "generation": 1, "resourceSliceCount": cards},
-            "devices": [card],
+            "pool": {"name": name, "generation": 1, "resourceSliceCount": slices},
+            "devices": devices,
         },
     }
-
-
-def _card(node: str, minor: int, model: str, memory_mib: int) -> Object:
-    return {
-        "name": f"hami-gpu-{minor}",
-        "allowMultipleAllocations": True,
-        "attributes": {
-            "type": {"string": "hami-gpu"},
-            "uuid": {"string": f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{minor}.{node}')}"},
-            "minor": {"int": minor},
-            "productName": {"string": model},
-            "brand": {"string": "Tesla"},
-            "architecture": {"string": "Volta"},
-            "pcieBusID": {"string": f"0000:{minor + 1:02x}:00.0"},
-            "cudaComputeCapability": {"version": "7.0.0"},
-            "driverVersion": {"version": DRIVER_VERSION},
-            "cudaDriverVersion": {"version": f"{CUDA_VERSION}.0"},
-        },
-        "capacity": {
-            "cores": _shareable("100", least="0", step="1"),
-            "memory": _shareable(f"{memory_mib}Mi", least="1Mi", step="1Mi"),
-        },
-    }
-
-
-def _shareable(whole: str, *, least: str, step: str) -> Object:
-    valid_range = {"min": least, "max": whole, "step": step}
-    return {"value": whole, "requestPolicy": {"default": whole, "validRange": valid_range}}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from portal.sandbox.nodes.hardware import CUDA_VERSION, DRIVER_VERSION
+from portal.sandbox.nodes.cards import CUDA_VERSION, DRIVER_VERSION
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,10 @@ def _query(fields: list[str], style: list[str], gpus: Sequence[Gpu]) -> tuple[in
 
 def _table(gpus: Sequence[Gpu]) -> list[str]:
     def row(index: object, name: str, memory: str, load: str) -> str:
-        return f"| {index:>3}  {name:<32} | {memory:>23} | {load:>10} |"
+        return f"| {index:>3}  {name:<36} | {memory:>19} | {load:>10} |"
 
     versions = f"NVIDIA-SMI {DRIVER_VERSION}    Driver Version: {DRIVER_VERSION}"
-    rule = f"+{'-' * 39}+{'-' * 25}+{'-' * 12}+"
+    rule = f"+{'-' * 43}+{'-' * 21}+{'-' * 12}+"
     return [
         f"+{'-' * 78}+",
         f"| {versions:<57} CUDA Version: {CUDA_VERSION} |",

@@ -1,0 +1,47 @@
+"""The NVIDIA GPUs behind the extended resources that a container asked for."""
+
+import json
+from collections.abc import Iterator
+
+from portal.sandbox.kubeapi import Object
+from portal.sandbox.nodes.cards import Card, gpu_uuid
+from portal.sandbox.nodes.hardware import CARD
+from portal.sandbox.nodes.nvidia_smi import Gpu
+
+CCE_MEMORY = "volcano.sh/gpu-mem.128Mi"
+CCE_COMPUTE = "volcano.sh/gpu-core.percentage"
+CCE_BLOCK_MIB = 128
+MIG_PREFIX = "nvidia.com/mig-"
+
+
+def plugin_gpus(node: Object, pod: Object, container: Object) -> Iterator[Gpu]:
+    labels, card = node["metadata"]["labels"], _card_of(node)
+    # Which card a pod holds is not tracked, but an exclusive one must differ from its neighbour's.
+    shared, exclusive = node["metadata"]["name"], pod["metadata"]["uid"]
+    for resource, amount in container["resources"].get("limits", {}).items():
+        if resource == CCE_MEMORY:
+            yield Gpu(card.model, gpu_uuid(shared, 0), _count(amount) * CCE_BLOCK_MIB)
+        elif resource.startswith(MIG_PREFIX):
+            model = f"{card.model} MIG {resource.removeprefix(MIG_PREFIX)}"
+            memory_mib = int(labels.get(f"{resource}.memory", 0))
+            for index in range(_count(amount)):
+                yield Gpu(model, gpu_uuid(exclusive, index).replace("GPU", "MIG"), memory_mib)
+        elif resource in {"nvidia.com/gpu", "nvidia.com/gpu.shared"}:
+            place, cards = exclusive, _count(amount)
+            if int(labels.get("nvidia.com/gpu.replicas", 1)) > 1:
+                place, cards = shared, min(cards, int(labels.get("nvidia.com/gpu.count", 1)))
+            for index in range(cards):
+                yield Gpu(card.model, gpu_uuid(place, index), card.memory_mib)
+
+
+def _card_of(node: Object) -> Card:
+    if described := node["metadata"].get("annotations", {}).get(CARD):
+        return Card(**json.loads(described))
+    labels = node["metadata"]["labels"]
+    model = labels.get("nvidia.com/gpu.product", "Graphics Device").removesuffix("-SHARED")
+    return Card(model, int(labels.get("nvidia.com/gpu.memory", 0)))
+
+
+def _count(quantity: str) -> int:
+    """The API server stores 1000 as 1k."""
+    return int(quantity.replace("k", "000"))
