@@ -2,20 +2,24 @@
 
 from pathlib import Path
 
+import yaml
+
+from gpu.clusterconfig.scheduler import scheduler_configuration
 from portal.sandbox.apiserver import ApiServer, kubernetes_service
 from portal.sandbox.certificates import Certificates
 from portal.sandbox.child import Layer, Service
+from portal.sandbox.directory import write_private
 from portal.sandbox.ground import Ground
 from portal.sandbox.kubeapi import KubeApi, KubeError
 from portal.sandbox.launcher import python_module
-from portal.sandbox.nodes import hardware
+from portal.sandbox.nodes import fleet, hardware
 from portal.sandbox.ports import LOOPBACK
 from portal.sandbox.probes import answers
 
 # Five missed heartbeats: soon enough to test a lost node, too long for a busy machine to fake one.
 NODE_GRACE_SECONDS = 5 * hardware.HEARTBEAT_SECONDS
 
-UNTHROTTLED = ["--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000"]
+QPS, BURST = 1000, 2000
 
 
 def controller_manager(
@@ -32,7 +36,9 @@ def controller_manager(
         "--node-monitor-period=2s",
         # The default is a folder under /usr, which it would create.
         f"--flex-volume-plugin-dir={ground.directory.folder('volume-plugins')}",
-        *UNTHROTTLED,
+        "--leader-elect=false",
+        f"--kube-api-qps={QPS}",
+        f"--kube-api-burst={BURST}",
     ]
     return kubernetes_service(
         "controllers", argv, lambda: _fills_in_a_quota(api), consumable_capacity=True
@@ -41,14 +47,20 @@ def controller_manager(
 
 def scheduler(ground: Ground, certificates: Certificates, apiserver: ApiServer) -> Service:
     port = ground.ports.reserve()
+    # Volcano cannot run here, so a stock profile places the pods that name it.
+    configuration = scheduler_configuration(
+        [fleet.NVIDIA, fleet.AMD], stock_profiles=["default-scheduler", "volcano"]
+    )
+    kubeconfig = str(apiserver.kubeconfigs["scheduler"])
+    configuration["clientConnection"] = {"kubeconfig": kubeconfig, "qps": QPS, "burst": BURST}
+    file = ground.directory.folder("scheduler") / "configuration.yaml"
     argv: list[str | Path] = [
         ground.programs.path("kube-scheduler"),
-        f"--kubeconfig={apiserver.kubeconfigs['scheduler']}",
+        f"--config={write_private(file, yaml.safe_dump(configuration))}",
         f"--bind-address={LOOPBACK}",
         f"--secure-port={port}",
         f"--tls-cert-file={certificates.certificate}",
         f"--tls-private-key-file={certificates.key}",
-        *UNTHROTTLED,
     ]
     is_ready = answers(f"https://{LOOPBACK}:{port}/readyz", certificates.client_context())
     return kubernetes_service("scheduler", argv, is_ready, consumable_capacity=True)
