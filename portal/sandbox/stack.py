@@ -16,12 +16,14 @@ from portal.sandbox import controllers, portal_processes, programs
 from portal.sandbox.apiserver import ApiServer, start_apiserver
 from portal.sandbox.certificates import Certificates
 from portal.sandbox.child import Child
+from portal.sandbox.crds import install_crds
 from portal.sandbox.directory import Directory
 from portal.sandbox.errors import SandboxError
 from portal.sandbox.etcd import start_etcd
 from portal.sandbox.ground import Ground
 from portal.sandbox.kubeapi import KubeApi
 from portal.sandbox.kubeconfig import read_kubeconfig
+from portal.sandbox.nodes.kubevirt import objects as kubevirt
 from portal.sandbox.ports import LOOPBACK, Ports, require_free
 from portal.sandbox.postgres import Postgres
 from portal.sandbox.redis_server import start_redis
@@ -149,6 +151,8 @@ class Sandbox:
         ground, certificates = self._ground, self._certificates()
         apiserver = start_apiserver(ground, certificates, self._etcd())
         plane = self._control_plane(apiserver)
+        # Before the garbage collector starts, for it looks for new kinds only every 30 s.
+        install_crds(plane.api, *kubevirt.CRDS)
         ground.supervisor.start(
             controllers.controller_manager(ground, certificates, apiserver, plane.api),
             controllers.scheduler(ground, certificates, apiserver),

@@ -9,6 +9,7 @@ from portal.sandbox.nodes.devices import Devices
 from portal.sandbox.nodes.fleet import register_demo_hardware
 from portal.sandbox.nodes.heartbeat import Heartbeat
 from portal.sandbox.nodes.kubelet import Kubelet
+from portal.sandbox.nodes.kubevirt.controller import KubeVirt
 from portal.sandbox.nodes.logs import LogHandler
 from portal.sandbox.nodes.registry import RegistryHandler
 from portal.sandbox.serving import LoopbackServer
@@ -33,6 +34,7 @@ def main() -> None:
     ).serve_in_background()
     Heartbeat(api, options.kubelet_port).start()
     Kubelet(api, devices).start()
+    KubeVirt(api).start()
     # Last, because its answer is what tells the supervisor that the simulator is up.
     LoopbackServer(options.registry_port, RegistryHandler).serve_forever(poll_interval=5)
 
