@@ -118,27 +118,25 @@ def test_the_manual_leads_to_a_first_launch(containers, site, kubeconfig, port):
         return subprocess.check_output(argv, text=True, **options)
 
     containers["migrate"].execute(*containers["migrate"].command)
-    with closing(Browser(f"http://127.0.0.1:{port}")) as operator:
-        with all_up(containers):
-            web.execute(
-                *("env", f"DJANGO_SUPERUSER_PASSWORD={PASSWORD}", "gpu-portal", "manage"),
-                *("createsuperuser", "--no-input", "--username=ada", "--email=ada@example.org"),
-            )
-            operator.submit("/accounts/login/", {"login": "ada", "password": PASSWORD})
-            operator.submit("/admin/gpu/cluster/add/", CLUSTER)
-            operator.submit("/admin/gpu/product/add/", PRODUCT)
-            objects = web.execute("gpu-portal", "manage", "cluster_config", "lab")
-            kubectl("apply", "-f", "-", input=objects)
-            token = kubectl("create", "token", "gpu-portal", "--namespace=gpu-portal-system")
-            write_kubeconfig(kubeconfig, server=plane.server, authority=plane.ca_file, token=token)
+    with all_up(containers), closing(Browser(f"http://127.0.0.1:{port}")) as operator:
+        web.execute(
+            *("env", f"DJANGO_SUPERUSER_PASSWORD={PASSWORD}", "gpu-portal", "manage"),
+            *("createsuperuser", "--no-input", "--username=ada", "--email=ada@example.org"),
+        )
+        operator.submit("/accounts/login/", {"login": "ada", "password": PASSWORD})
+        operator.submit("/admin/gpu/cluster/add/", CLUSTER)
+        operator.submit("/admin/gpu/product/add/", PRODUCT)
+        objects = web.execute("gpu-portal", "manage", "cluster_config", "lab")
+        kubectl("apply", "-f", "-", input=objects)
+        token = kubectl("create", "token", "gpu-portal", "--namespace=gpu-portal-system")
+        write_kubeconfig(kubeconfig, server=plane.server, authority=plane.ca_file, token=token)
 
-        with all_up(containers):
-            operator.api("POST", "projects/", slug="vision", name="Vision", cluster="lab")
-            operator.api("POST", "grants/", project="vision", product="slice", count=1)
-            launch = {"project": "vision", "product": "slice", "image": "nvidia/cuda:12.4.1"}
-            workload = operator.api("POST", "workloads/", name="first", **launch)
-            path = f"workloads/{workload['id']}/"
-            eventually(lambda: operator.api("GET", path)["state"] == "running", timeout=60)
+        operator.api("POST", "projects/", slug="vision", name="Vision", cluster="lab")
+        operator.api("POST", "grants/", project="vision", product="slice", count=1)
+        launch = {"project": "vision", "product": "slice", "image": "nvidia/cuda:12.4.1"}
+        workload = operator.api("POST", "workloads/", name="first", **launch)
+        path = f"workloads/{workload['id']}/"
+        eventually(lambda: operator.api("GET", path)["state"] == "running", timeout=60)
 
     phases = kubectl("get", "pods", "-n", "gpu-vision", "-o", "jsonpath={.items[*].status.phase}")
     assert phases == "Running"
