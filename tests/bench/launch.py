@@ -22,7 +22,7 @@ def measure(portal: Portal) -> list[Figure]:
         for number in range(WARM_UP + ROUNDS):
             name = f"launch-{number}"
             objects = rehomed(portal.preview(name))
-            with timed(floor_times):
+            with portal.looking_away(), timed(floor_times):
                 bare.launch(objects)
             bare.release(objects)
             _through_portal(portal, name, portal_times)
