@@ -1,4 +1,4 @@
-"""The one settings module. docs/operators.md lists the variables that it reads."""
+"""The one settings module. docs/deployment.md lists the variables that it reads."""
 
 import secrets
 from pathlib import Path
@@ -111,12 +111,13 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
+DATABASE_POOL_SIZE = env.int("DATABASE_POOL_SIZE", 20)
 DATABASES: dict[str, Any] = {}
 if env.str("DATABASE_URL", ""):
-    DATABASES["default"] = env.db_url("DATABASE_URL") | {"CONN_HEALTH_CHECKS": True}
+    DATABASES["default"] = env.db_url("DATABASE_URL", engine="portal.database")
     DATABASES["default"].setdefault("OPTIONS", {}).update(
         connect_timeout=5,
-        pool={"min_size": 1, "max_size": env.int("DATABASE_POOL_SIZE", 20), "timeout": 10},
+        pool={"min_size": 1, "max_size": DATABASE_POOL_SIZE, "timeout": 10, "reconnect_timeout": 3},
     )
 
 CACHES = {

@@ -1,13 +1,19 @@
+"""One sandbox serves the whole run. Each of its parts starts when a test first needs it."""
+
 import tempfile
 from pathlib import Path
 
+import environ
 import pytest
+from django.db import connection
+
+from portal.sandbox.stack import Sandbox
+
+pytest_plugins = ["tests.support.cast", "tests.support.live"]
 
 
 @pytest.fixture(scope="session")
 def sandbox():
-    from portal.sandbox.stack import Sandbox
-
     with (
         tempfile.TemporaryDirectory(prefix="gpu-portal-tests-") as directory,
         Sandbox(Path(directory), durable=False) as started,
@@ -23,3 +29,9 @@ def control_plane(sandbox):
 @pytest.fixture(scope="session")
 def kube(control_plane):
     return control_plane.api
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(sandbox):
+    """Point Django at the sandbox's PostgreSQL, where pytest-django makes its own database."""
+    connection.settings_dict.update(environ.Env.db_url_config(sandbox.database()), OPTIONS={})

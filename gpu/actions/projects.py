@@ -15,7 +15,7 @@ def save_project(*, actor: Actor, project: Project) -> Project:
     if project.pk:
         records.lock_project(project.pk)
         records.refuse_changes(project, ["slug", "cluster", "namespace"], "This cannot change.")
-    else:
+    elif not project.namespace:
         _choose_namespace(project)
     records.save(actor, project, project)
     NamespaceStatus.objects.get_or_create(project=project)
@@ -39,12 +39,9 @@ def entitlement_changed(project: Project) -> None:
 
 
 def _choose_namespace(project: Project) -> None:
-    if not project.namespace:
-        if project.mode is QuotaMode.EXTERNAL:
-            raise Invalid({"namespace": "In external mode, name the namespace that exists."})
-        # Checked first, so that a bad slug is not also reported as a bad namespace.
-        records.validate(project)
-        project.namespace = project.cluster.namespace_prefix + project.slug
-        project.makes_namespace = True
-    if other := project.cluster.projects.filter(namespace=project.namespace).first():
-        raise Invalid({"namespace": f"Project {other} uses {project.namespace} already."})
+    if project.mode is QuotaMode.EXTERNAL:
+        raise Invalid({"namespace": "In external mode, name the namespace that exists."})
+    # Checked first, so that a bad slug is not also reported as a bad namespace.
+    records.validate(project)
+    project.namespace = project.cluster.namespace_prefix + project.slug
+    project.makes_namespace = True

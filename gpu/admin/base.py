@@ -5,13 +5,13 @@ from typing import Any, TypeVar
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import Model
+from django.db import models
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from gpu.models import Actor, Door, User
 from gpu.rules.refusals import Refusal
 
-M = TypeVar("M", bound=Model)
+M = TypeVar("M", bound=models.Model)
 
 _REFUSAL = "gpu_portal.refusal"
 
@@ -21,11 +21,24 @@ def actor_of(request: HttpRequest) -> Actor:
     return Actor(request.user, Door.ADMIN)
 
 
+class MomentField(forms.DateTimeField):
+    """The browser's own picker, in the operator's zone. `03/04/2027` is refused, not guessed."""
+
+    widget = forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S")
+    input_formats = ["%Y-%m-%dT%H:%M"]
+    default_error_messages = {"invalid": "Give the year first, as in 2027-03-04 17:00."}
+
+
 class ForOperators:
     """Being staff is what makes an operator. There are no finer permissions to hand out."""
 
     can_add = can_change = True
     can_remove = False
+
+    formfield_overrides: Any = {
+        models.DateTimeField: {"form_class": MomentField, "widget": MomentField.widget},
+        models.ManyToManyField: {"widget": forms.CheckboxSelectMultiple},
+    }
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return request.user.is_staff
@@ -73,7 +86,7 @@ class ActionAdmin(ForOperators, admin.ModelAdmin[M]):
     def get_form(
         self, request: HttpRequest, obj: M | None = None, change: bool = False, **kwargs: Any
     ) -> type[forms.ModelForm[M]]:
-        form: Any = super().get_form(request, obj, change, **kwargs)
+        form: Any = super().get_form(request, obj, change=change, **kwargs)
         refusal = request.META.get(_REFUSAL)
 
         class Refused(form):  # type: ignore[misc]

@@ -20,6 +20,7 @@ class WriteOnly(forms.Textarea):
 class ClusterForm(forms.ModelForm[Cluster]):
     credentials = forms.CharField(
         required=False,
+        strip=False,
         widget=WriteOnly(
             attrs={"rows": 4, "cols": 80, "autocomplete": "off", "spellcheck": "false"}
         ),

@@ -1,6 +1,5 @@
 from django import forms
 from django.contrib import admin
-from django.db import models
 
 from gpu.actions.images import delete_ready_image, save_ready_image
 from gpu.admin.base import ActionAdmin
@@ -12,7 +11,6 @@ from gpu.models import Actor, ReadyImage
 class ReadyImageAdmin(ActionAdmin[ReadyImage]):
     can_remove = True
     list_display = ["name", "image", "kind", "position"]
-    formfield_overrides = {models.ManyToManyField: {"widget": forms.CheckboxSelectMultiple}}
 
     def save(self, actor: Actor, row: ReadyImage, form: forms.ModelForm[ReadyImage]) -> None:
         save_ready_image(actor=actor, image=row, products=form.cleaned_data["products"])

@@ -21,9 +21,9 @@ class BearerToken(BaseAuthentication):
         scheme, _, secret = header.partition(" ")
         if scheme.lower() != "bearer":
             raise AuthenticationFailed("Send the token as “Authorization: Bearer TOKEN”.")
-        tokens = ApiToken.objects.select_related("user").filter(user__is_active=True)
+        tokens = ApiToken.objects.select_related("user")
         token = tokens.filter(digest=ApiToken.digest_of(secret.strip())).first()
-        if token is None:
+        if token is None or not token.user.is_active:
             raise AuthenticationFailed("This token is not valid. It may have been revoked.")
         if token.is_expired:
             raise AuthenticationFailed("This token has expired. Make a new one.")

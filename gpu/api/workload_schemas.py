@@ -61,6 +61,17 @@ class Launch(WorkloadChange, Start):
     )
 
 
+#: The columns that `WorkloadSerializer` reads.
+SHOWN = [
+    *("name", "spec", "state", "reason", "message", "detail", "queue_position"),
+    *("created_at", "state_since", "owner__username", "product__slug"),
+    *("run__node", "run__exit_code", "run__held_from", "run__ended_at"),
+    *("project__slug", "project__namespace"),
+    *("project__status__watch_error", "project__status__observed_at"),
+    *("project__cluster__status__error", "project__cluster__status__observed_at"),
+]
+
+
 class WorkloadSerializer(serializers.ModelSerializer[Workload]):
     project = serializers.CharField(source="project.slug")
     product = serializers.CharField(source="product.slug")

@@ -44,7 +44,9 @@ class Workloads(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Workl
     ordering = "-created_at"
 
     def visible(self) -> QuerySet[Workload]:
-        return Workload.objects.visible_to(self.actor).in_full()
+        workloads = Workload.objects.visible_to(self.actor).in_full()
+        # Scripts poll these two, and most of a query's time goes on its columns.
+        return workloads.only(*schemas.SHOWN) if self.action in ("list", "retrieve") else workloads
 
     @extend_schema(
         request=schemas.Launch,

@@ -95,7 +95,7 @@ class Follower:
         # The copies are taken before any row is read. `Observer.observe` says why.
         copies = {name: self.mirror.objects(name) for name in dirty if self.mirror.is_current(name)}
         self._unsettled -= dirty
-        for project in self.cluster.projects.with_status().filter(namespace__in=dirty):
+        for project in self.cluster.projects.select_related("status").filter(namespace__in=dirty):
             if not self._observe_project(project, copies.get(project.namespace)):
                 self._unsettled.add(project.namespace)
 

@@ -48,7 +48,8 @@ class Observer:
         `everything` must have been taken before this call. The rows read here are then at least
         as new, so every object that it holds belongs to a run that they know of.
         """
-        workloads = list(project.workloads.holding().select_related("run").defer("run__log_tail"))
+        unread = ("spec", "demand", "run__spec", "run__terms", "run__log_tail")
+        workloads = list(project.workloads.holding().select_related("run").defer(*unread))
         objects = [obj for obj in everything if obj["kind"] != "Event"]
         owned = self._sort(project, workloads, objects)
         settled = self._record_picture(project, owned.strangers)
@@ -56,13 +57,14 @@ class Observer:
         events = defaultdict(list)
         for event in of_kind(everything, "Event"):
             events[dig(event, "involvedObject", "uid")].append(event)
+        present = owned.strangers + [o for w in workloads for o in owned.by_run[str(w.run_id)]]
         products = {product.pk: product.slug for product in self.catalog}
         for workload in workloads:
             scene = Scene(
                 now=timezone.now(),
-                objects=owned.by_run.get(str(workload.run_id), []),
+                objects=owned.by_run[str(workload.run_id)],
                 events=events,
-                namespace=objects,
+                namespace=present,
                 capacity=self.capacity.get(products.get(workload.product_id, "")),
                 units=workload.units,
                 contact=project.cluster.contact,

@@ -70,6 +70,9 @@ class Project(models.Model):
                     setattr(self, field, getattr(self, field) and read(getattr(self, field)))
             with problems.on("namespace"):
                 self.namespace = self.namespace and names.check_namespace(self.namespace)
+            sharers = Project.objects.filter(cluster=self.cluster_id, namespace=self.namespace)
+            if other := sharers.exclude(pk=self.pk).first():
+                problems["namespace"] = f"Project {other} uses {self.namespace} already."
 
     @property
     def mode(self) -> QuotaMode:

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import json
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -24,10 +25,10 @@ class Pasted:
 
 def parse_credentials(text: str) -> Pasted:
     """Only plain secrets are carried over: a kubeconfig can also name programs and files."""
-    text = text.removeprefix("\ufeff").strip()
+    text = text.removeprefix("\ufeff")
     if len(text) > MAX_BYTES:
         raise BadValue(f"This is longer than {MAX_BYTES // 1024} KiB. Paste one context alone.")
-    if match := re.fullmatch(r"(?:Bearer +)?([A-Za-z0-9._~+/=:-]+)", text):
+    if match := re.fullmatch(r"(?:Bearer +)?([A-Za-z0-9._~+/=:-]+)", text.strip()):
         return Pasted({"token": match[1]})
 
     cluster, user = _current_context(text)
@@ -52,16 +53,19 @@ def parse_credentials(text: str) -> Pasted:
         raise BadValue("The token is hidden. Run `kubectl config view` with `--minify --flatten`.")
     for key in set(keys) - {"token"}:
         _decode(user[key])
+    if not isinstance(cluster.get("server"), str):
+        raise BadValue("This kubeconfig does not give the cluster's address.")
     return Pasted(
         {key: user[key].strip() for key in keys},
-        str(cluster.get("server", "")),
+        cluster["server"].strip(),
         _decode(cluster.get("certificate-authority-data", "")),
     )
 
 
 def _current_context(text: str) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
-        config = yaml.safe_load(text)
+        # YAML takes JSON too, but not when it is indented with tabs.
+        config = json.loads(text) if text.lstrip().startswith("{") else yaml.safe_load(text)
     except (yaml.YAMLError, RecursionError, ValueError):
         # The parser's own message would quote the secret.
         config = None
@@ -85,7 +89,8 @@ def _named(config: dict[str, Any], kind: str, name: object) -> dict[str, Any]:
 
 def _decode(data: object) -> str:
     try:
-        return base64.b64decode("".join(str(data).split()), validate=True).decode()
+        text = "".join(data.split()) if isinstance(data, str) else "?"
+        return base64.b64decode(text, validate=True).decode()
     except (binascii.Error, ValueError):
         raise BadValue(
             "A certificate or key in this kubeconfig is hidden or damaged. Paste the output of "

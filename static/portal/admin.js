@@ -12,8 +12,7 @@ function labelInlineFields() {
     }
     for (const field of table.querySelectorAll("td :is(input, select):not([type=hidden])")) {
       const column = headers[field.closest("td").cellIndex]?.textContent.trim();
-      const part = { vDateField: " date", vTimeField: " time" }[field.className] ?? "";
-      field.setAttribute("aria-label", column + part);
+      field.setAttribute("aria-label", column);
     }
   }
 }

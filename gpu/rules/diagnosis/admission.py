@@ -76,7 +76,9 @@ def _over_quota(name: str, wanted: usage.Usage, refusal: str, scene: Scene) -> F
 
 
 def _counted(scene: Scene) -> usage.Usage:
-    return usage.total(map(usage.usage_of, scene.namespace))
+    """What others use. The remains of this run's last pod are on their way out."""
+    own = set(map(uid_of, scene.objects))
+    return usage.total(usage.usage_of(obj) for obj in scene.namespace if uid_of(obj) not in own)
 
 
 def _has_room(quota: Obj, wanted: usage.Usage, used: usage.Usage) -> bool:

@@ -1,0 +1,179 @@
+import json
+
+import pytest
+
+from gpu.models import AuditEvent, Cluster, Grant, Product, Project, User
+from gpu.models.secrets import decrypt
+
+SECRET = "a-very-secret-token"
+
+
+@pytest.fixture
+def operator(cast):
+    return cast.browser("operator")
+
+
+def filled(page):
+    """The form on an admin page, as a browser would send it back untouched."""
+    forms = [page.context["adminform"].form]
+    for inline in page.context["inline_admin_formsets"]:
+        forms += [inline.formset.management_form, *inline.formset.forms]
+    values = {field.html_name: field.value() for form in forms for field in form}
+    return {
+        name: value for name, value in values.items() if value is not None and value is not False
+    }
+
+
+def submit(client, url, **changes):
+    return client.post(url, filled(client.get(url)) | changes)
+
+
+def errors(response):
+    assert response.status_code == 200
+    return response.context["adminform"].form.errors
+
+
+def change_url(row):
+    return f"/admin/gpu/{row._meta.model_name}/{row.pk}/change/"
+
+
+def test_credentials_are_encrypted_and_never_shown_again(cast, operator):
+    url = change_url(cast.cluster)
+    refused = submit(operator, url, credentials=SECRET, name="")
+    assert list(errors(refused)) == ["name"]
+    submit(operator, url, credentials=SECRET)
+    submit(operator, url, name="Renamed")
+
+    sealed = Cluster.objects.get().sealed_credentials
+    assert json.loads(decrypt(sealed)) == {"token": SECRET}
+    visible = refused.text + operator.get(url).text + str(list(AuditEvent.objects.values()))
+    assert SECRET not in sealed + visible
+    assert sealed not in visible
+
+
+def test_credentials_are_cleared_when_their_address_changes(cast, operator):
+    submit(operator, change_url(cast.cluster), credentials=SECRET)
+    submit(operator, change_url(cast.cluster), server="https://elsewhere.invalid")
+    assert Cluster.objects.get().sealed_credentials == ""
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"credentials": "not: a kubeconfig"},
+        {"server": "http://plain.invalid"},
+        {"server": ""},
+        {"ca_certificate": "not PEM"},
+        {"trouble_timeout": "0"},
+    ],
+    ids=str,
+)
+def test_a_bad_cluster_is_refused_on_its_field(cast, operator, changes):
+    assert list(errors(submit(operator, change_url(cast.cluster), **changes))) == list(changes)
+
+
+def test_the_connection_test_reports_on_the_form(cast, operator):
+    response = submit(operator, change_url(cast.cluster), _test="1")
+    assert "none are stored" in operator.get(response["Location"]).text
+
+
+def test_a_project_is_made_with_its_grants_and_members_in_one_form(cast, operator):
+    rows = {
+        "grants-0-product": cast.product.pk,
+        "grants-0-count": 3,
+        "memberships-0-user": cast.users["tenant"].pk,
+    }
+    submit(
+        operator, "/admin/gpu/project/add/", slug="new", name="New", cluster=cast.cluster.pk, **rows
+    )
+
+    assert cast.launch(project="new").project.namespace == "gpu-new"
+    doors = AuditEvent.objects.filter(project="new", actor="operator").values_list("action", "door")
+    assert set(doors) == {(f"{row}.create", "admin") for row in ("project", "grant", "membership")}
+
+
+def test_an_inline_grant_starts_what_is_queued_and_can_be_revoked(cast, operator):
+    waiting = [cast.launch(f"w{n}", queue=True) for n in range(3)][-1]
+    submit(operator, change_url(cast.project), **{"grants-0-count": 3})
+    waiting.refresh_from_db()
+    assert waiting.state == "pending"
+
+    submit(operator, change_url(cast.project), **{"grants-0-revoke": "on"})
+    assert Grant.objects.get().phase == "revoked"
+
+
+def test_an_actions_refusal_is_shown_on_the_form_and_nothing_is_saved(cast, operator):
+    form = {"slug": "new", "name": "New", "cluster": cast.cluster.pk, "quota_mode": "external"}
+    response = submit(operator, "/admin/gpu/project/add/", **form)
+    assert "name the namespace" in errors(response)["namespace"][0]
+    assert not Project.objects.filter(slug="new").exists()
+
+
+def test_a_product_has_its_back_ends_settings_as_fields_and_its_own_class(cast, operator):
+    form = filled(operator.get(change_url(cast.product))) | {
+        "slug": "two",
+        "cluster": cast.cluster.pk,
+    }
+    url = "/admin/gpu/product/add/?backend=shared_slice"
+    assert set(errors(operator.post(url, form))) == {"device_class", "profile"}
+    assert list(errors(operator.post(url, form | {"device_class": "Bad Class"}))) == [
+        "device_class"
+    ]
+
+    operator.post(url, form | {"device_class": "two", "profile": "two", "default_memory": "4 GB"})
+    product = Product.objects.get(slug="two")
+    assert (product.settings["device_class"], product.default_memory) == ("two", "4Gi")
+
+
+def test_a_product_in_use_keeps_its_size_and_cannot_be_deleted(cast, operator):
+    cast.launch()
+    assert list(errors(submit(operator, change_url(cast.product), memory_mib=1))) == ["memory_mib"]
+    assert submit(operator, change_url(cast.product), name="Renamed").status_code == 302
+    operator.post(f"/admin/gpu/product/{cast.product.pk}/delete/", {"post": "yes"})
+    assert Product.objects.exists()
+
+
+def test_a_project_with_no_history_can_be_deleted(cast, operator):
+    operator.post(
+        f"/admin/gpu/project/{Project.objects.get(slug='rival').pk}/delete/", {"post": "yes"}
+    )
+    assert (Project.objects.count(), AuditEvent.objects.first().action) == (1, "project.delete")
+
+
+def test_releasing_asks_first(cast, operator):
+    workload = cast.launch()
+    form = {"action": "release", "_selected_action": workload.pk}
+    for extra, state in [({}, "pending"), ({"confirmed": "yes"}, "releasing")]:
+        operator.post("/admin/gpu/workload/", form | extra)
+        workload.refresh_from_db()
+        assert workload.state == state
+
+
+def test_only_a_superuser_makes_or_changes_an_operator(cast, operator):
+    tenant, root = cast.users["tenant"], cast.users["root"]
+    password = {
+        "password1": "a new password",
+        "password2": "a new password",
+        "usable_password": "true",
+    }
+    submit(operator, change_url(tenant), is_staff="on")
+    assert not User.objects.get(pk=tenant.pk).is_staff
+    assert operator.post(f"/admin/gpu/user/{root.pk}/password/", password).status_code == 403
+
+    operator.post(f"/admin/gpu/user/{tenant.pk}/password/", password)
+    assert User.objects.get(pk=tenant.pk).check_password("a new password")
+    assert AuditEvent.objects.first().data == {"password": "(hidden)"}
+
+    submit(cast.browser("root"), change_url(tenant), is_staff="on")
+    assert User.objects.get(pk=tenant.pk).is_staff
+
+
+def test_an_operator_makes_an_account(operator):
+    password = {"password1": "a new password", "password2": "a new password"}
+    submit(operator, "/admin/gpu/user/add/", username="newcomer", **password)
+    assert User.objects.get(username="newcomer").check_password("a new password")
+
+
+def test_the_admin_has_no_sign_in_of_its_own(cast):
+    assert cast.browser("anonymous").get("/admin/login/")["Location"].startswith("/accounts/login/")
+    assert cast.browser("tenant").get("/admin/login/").status_code == 403

@@ -1,0 +1,36 @@
+import json
+
+import jsonschema
+import pytest
+from django.core.management import call_command
+
+
+def test_the_schema_is_valid_and_complete(tmp_path):
+    call_command("spectacular", validate=True, fail_on_warn=True, file=str(tmp_path / "schema"))
+    assert "/api/v1/workloads/{id}/release/" in (tmp_path / "schema").read_text()
+
+
+def as_json_schema(node):
+    if node.pop("nullable", False):
+        return {"anyOf": [node, {"type": "null"}]}
+    return node
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        *("products/", "projects/", "projects/{slug}/entitlements/", "projects/{slug}/members/"),
+        *("grants/", "tokens/", "workloads/", "workloads/{id}/events/", "workloads/{id}/runs/"),
+    ],
+)
+def test_answers_match_the_schema(cast, route):
+    cast.stopped("never-ran")
+    url = route.format(slug="lab", id=cast.launch(command=["ls"]).pk)
+    document = json.loads(cast.api().get("/api/v1/schema/").text, object_hook=as_json_schema)
+    schema = document["paths"][f"/api/v1/{route}"]["get"]["responses"]["200"]["content"]
+    answer = cast.api().get(f"/api/v1/{url}").json()
+
+    assert answer["results"]
+    jsonschema.validate(
+        answer, schema["application/json"]["schema"] | {"components": document["components"]}
+    )

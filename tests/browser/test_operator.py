@@ -1,0 +1,50 @@
+"""An operator's day, in Chromium."""
+
+from playwright.sync_api import expect
+
+from tests.browser.axe import assert_accessible
+
+
+def test_from_a_grant_to_a_release(new_lab, sign_in):
+    lab = new_lab(grant=0)
+    waiting = lab.launch("waiting", queue=True)
+    tenant = sign_in("tenant")
+    tenant.goto(f"/workloads/{waiting['id']}/")
+    expect(tenant.locator("#status")).to_contain_text("not enabled for this project")
+
+    page = sign_in("operator")
+    page.get_by_role("link", name="Operations").click()
+    assert_accessible(page)
+    page.goto(f"/admin/gpu/project/?q={lab.namespace}")
+    assert_accessible(page)
+    page.get_by_role("link", name=lab.slug, exact=True).click()
+    assert_accessible(page)
+    page.locator("[name=grants-0-product]").select_option(label=lab.product)
+    page.locator("[name=grants-0-count]").fill("1")
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.locator(".messagelist")).to_contain_text("changed successfully")
+    expect(tenant.locator("#status")).to_contain_text("It is running.")
+
+    page.goto(f"/admin/gpu/workload/?q={lab.slug}+waiting")
+    page.get_by_role("checkbox", name="waiting").check()
+    page.locator("select[name=action]").select_option("release")
+    assert_accessible(page)
+    page.get_by_role("button", name="Go").click()
+    assert_accessible(page)
+    page.get_by_role("button", name="Release").click()
+    expect(tenant.locator("#status")).to_contain_text("Released by operator")
+
+
+def test_testing_a_clusters_connection_and_looking_at_a_product(sign_in):
+    page = sign_in("operator")
+    page.goto("/admin/gpu/cluster/")
+    page.get_by_role("link", name="sandbox", exact=True).click()
+    page.get_by_role("button", name="Save and test the connection").click()
+    expect(page.locator(".messagelist")).to_contain_text("has every right that it needs")
+    expect(page.get_by_label("Credentials:")).to_be_empty()
+    assert_accessible(page)
+
+    page.goto("/admin/gpu/product/")
+    page.get_by_role("link", name="v100-shared-8g").click()
+    expect(page.get_by_label("DeviceClass")).to_have_value("kube-dc-nvidia-v100-shared-8g")
+    assert_accessible(page)

@@ -1,0 +1,77 @@
+"""The ways of reaching a cluster, and what is said when one does not work."""
+
+import json
+
+import pytest
+import yaml
+
+from gpu.cluster.checks import check_connection
+from gpu.cluster.client import Kube
+from gpu.cluster.errors import ClusterError
+from gpu.clusterconfig import rbac
+from gpu.models import Cluster
+from gpu.models.secrets import encrypt
+from portal.sandbox.certificates import Certificates
+
+
+def stored(control_plane, token, **changes):
+    fields = {
+        "server": control_plane.server,
+        "ca_certificate": control_plane.ca_file.read_text(),
+        "sealed_credentials": encrypt(json.dumps({"token": token})),
+    }
+    return Cluster(**fields | changes)
+
+
+@pytest.fixture
+def token(demo, kube):
+    return kube.token_for(rbac.NAMESPACE, rbac.NAME)
+
+
+def test_the_documented_rights_pass_the_connection_test(control_plane, token):
+    report = check_connection(stored(control_plane, token))
+    assert report.ok
+    assert "Kubernetes v1.34" in report.message
+
+
+def test_the_portal_may_not_delete_namespaces_or_read_secrets(control_plane, token):
+    kube = Kube(stored(control_plane, token))
+    assert not kube.may("delete", "", "namespaces", "")
+    assert not kube.may("list", "", "secrets", "default")
+
+
+def test_missing_rights_are_listed(control_plane, demo):
+    report = check_connection(
+        stored(control_plane, control_plane.api.token_for("default", "default"))
+    )
+    assert not report.ok
+    assert "create, patch, delete on deployments" in report.message
+
+
+def test_each_way_of_failing_to_connect_is_named(control_plane, token, tmp_path):
+    other_ca = Certificates.kept_in(tmp_path).authority.read_text()
+    cases = {
+        "does not accept the credentials": stored(control_plane, "wrong"),
+        "No secure connection": stored(control_plane, token, ca_certificate=other_ca),
+        "none are stored": stored(control_plane, token, sealed_credentials=""),
+        "None of ENCRYPTION_KEYS": stored(control_plane, token, sealed_credentials="damaged"),
+        "CLUSTER_KUBECONFIG is not set": Cluster(access="kubeconfig"),
+    }
+    for words, cluster in cases.items():
+        report = check_connection(cluster)
+        assert not report.ok
+        assert words in report.message
+
+
+def test_a_token_that_is_rotated_on_disk_is_read_again(control_plane, kube, tmp_path, settings):
+    config = yaml.safe_load(control_plane.kubeconfig.read_text())
+    config["users"][0]["user"] = {"tokenFile": str(tmp_path / "token")}
+    (tmp_path / "config").write_text(yaml.safe_dump(config))
+    settings.CLUSTER_KUBECONFIG = str(tmp_path / "config")
+    client = Kube(Cluster(access="kubeconfig"))
+    (tmp_path / "token").write_text("expired")
+    with pytest.raises(ClusterError, match="Unauthorized"):
+        client.version()
+
+    (tmp_path / "token").write_text(kube.token_for("default", "default"))
+    assert client.version().startswith("v1.34")

@@ -1,0 +1,56 @@
+"""With DRAConsumableCapacity off, the API server drops a slice's size without a word."""
+
+import pytest
+
+from gpu.backends import BACKENDS
+from gpu.clusterconfig import rbac
+from gpu.clusterconfig.policy import slice_policies
+from portal.sandbox.kubeapi import KubeError
+from tests.support.builders import manifest
+from tests.support.lab import ok
+from tests.support.live import ROOMY, ROOMY_KEY, add_cluster, add_product
+from tests.support.waiting import eventually
+
+NAMESPACES = ["no-policy", "with-policy"]
+
+
+@pytest.fixture(scope="module")
+def old_cluster(demo, sandbox, live_database):
+    plane = sandbox.bare_cluster(consumable_capacity=False)
+    for name in NAMESPACES:
+        plane.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    for obj in rbac.external_rbac(NAMESPACES):
+        plane.api.create(obj)
+    token = plane.api.token_for(NAMESPACES[0], rbac.NAME)
+    with live_database():
+        cluster = add_cluster("old", plane.server, plane.ca_file, token, quota_mode="external")
+        add_product(cluster, ROOMY, slug="roomy-old")
+    return plane.api
+
+
+def refuses(kube, namespace):
+    try:
+        kube.create(manifest(ROOMY, namespace=namespace)[0], dry_run=True)
+    except KubeError:
+        return True
+
+
+@pytest.mark.parametrize("namespace", NAMESPACES)
+def test_a_slice_is_refused_with_the_cause(old_cluster, new_lab, namespace):
+    if namespace == "with-policy":
+        for obj in slice_policies([BACKENDS[ROOMY.backend].slice_terms(ROOMY)]):
+            old_cluster.apply(obj)
+        eventually(lambda: refuses(old_cluster, namespace))
+    lab = new_lab("roomy-old", grant=0, cluster="old", namespace=namespace)
+    lab.kube = old_cluster
+    lab.add("ResourceQuota", "project", {"hard": {ROOMY_KEY: "1"}})
+    eventually(
+        lambda: lab.line()["limit"] and not lab.api.get(f"projects/{lab.slug}/").json()["stale"]
+    )
+
+    (warning,) = ok(lab.api.post("workloads/preview/", json=lab.body("demo")))["warnings"]
+    failed = lab.until(lab.launch(), "failed", "rejected_by_cluster")
+
+    assert "DRAConsumableCapacity" in warning
+    assert "DRAConsumableCapacity" in failed["message"]
+    assert lab.everything() == []

@@ -1,0 +1,55 @@
+"""Plain values for tests, each with sensible defaults."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+
+from gpu.backends import BACKENDS
+from gpu.rules.definitions import Definition
+from gpu.rules.offers import Offer
+from gpu.rules.ownership import Identity
+
+DIGEST = "sha256:" + "ab" * 32
+IMAGE = f"nvidia/cuda:12.4.1-base-ubuntu22.04@{DIGEST}"
+
+SLICE = Offer(
+    slug="v100-shared-8g",
+    name="V100 slice",
+    backend="shared_slice",
+    gpu_model="V100",
+    memory_mib=8192,
+    compute_percent=25,
+    settings={
+        "device_class": "kube-dc-nvidia-v100-shared-8g",
+        "profile": "nvidia-v100-hami",
+        "product_name": "Tesla V100-PCIE-32GB",
+    },
+)
+SLICE_KEY = "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices"
+
+REFERENCE = Path(__file__).parents[3] / "shared"
+
+
+def definition(**changes):
+    return replace(Definition(image=IMAGE, cpu="2", memory="8Gi"), **changes)
+
+
+def manifest(offer=SLICE, name="demo", namespace="lab", run="", **changes):
+    identity = Identity(name, namespace, "installation", run)
+    return BACKENDS[offer.backend].render(offer, definition(**changes), identity)
+
+
+def published_manifest(name, namespace):
+    """The manifest in Kube-DC's own guide, read from a copy kept beside the checkout."""
+    guide = next(REFERENCE.glob("seeds/000_*.txt"), None)
+    if guide is None:
+        pytest.skip("Kube-DC's guide is not beside this checkout")
+    text = guide.read_text()
+    text = text[text.index("apiVersion: resource.k8s.io/v1") : text.index("Apply it into")]
+    text = text.replace("{workload-name}", name).replace("{your-cuda-image}@sha256:{digest}", IMAGE)
+    objects = list(yaml.safe_load_all(text))
+    for obj in objects:
+        obj["metadata"]["namespace"] = namespace
+    return objects

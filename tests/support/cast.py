@@ -1,0 +1,106 @@
+"""A fixed cast in a database that is rolled back. No worker runs, so nothing gets past pending."""
+
+from dataclasses import asdict, dataclass
+
+import pytest
+from django.test import Client
+from django.utils import timezone
+from rest_framework.test import APIClient
+
+from gpu.actions.clusters import save_cluster
+from gpu.actions.grants import grant_gpus
+from gpu.actions.products import save_product
+from gpu.actions.projects import save_project
+from gpu.actions.tokens import create_token
+from gpu.models import (
+    Actor,
+    Cluster,
+    ClusterStatus,
+    Door,
+    Grant,
+    Membership,
+    NamespaceStatus,
+    Product,
+    Project,
+    User,
+    Workload,
+)
+from gpu.rules.pictures import Picture
+from tests.support.builders import IMAGE, SLICE
+
+SYSTEM = Actor.system()
+ROLES = {"lead": "admin", "tenant": "member", "teammate": "member", "viewer": "viewer"}
+
+
+@dataclass
+class Cast:
+    cluster: Cluster
+    product: Product
+    project: Project
+    grant: Grant
+    users: dict[str, User]
+
+    def api(self, who="tenant", **token):
+        client = APIClient()
+        if who != "anonymous":
+            _, secret = create_token(actor=Actor(self.users[who], Door.API), name="test", **token)
+            client.credentials(HTTP_AUTHORIZATION=f"Bearer {secret}")
+        return client
+
+    def browser(self, who="tenant"):
+        client = Client()
+        if who != "anonymous":
+            client.force_login(self.users[who])
+        return client
+
+    def body(self, name="demo", **fields):
+        return {"project": "lab", "product": SLICE.slug, "name": name, "image": IMAGE, **fields}
+
+    def post(self, name="demo", who="tenant", **fields):
+        return self.api(who).post("/api/v1/workloads/", self.body(name, **fields))
+
+    def launch(self, name="demo", who="tenant", **fields):
+        response = self.post(name, who, **fields)
+        assert response.status_code == 201, response.json()
+        return Workload.objects.get(pk=response.json()["id"])
+
+    def stopped(self, name="demo", **fields):
+        """It asks for more CPU than the project may use, so it is stopped straight from a queue."""
+        Project.objects.filter(pk=self.project.pk).update(cpu_cap="1m")
+        workload = self.launch(name, queue=True, **fields)
+        self.api().post(f"/api/v1/workloads/{workload.pk}/stop/")
+        Project.objects.filter(pk=self.project.pk).update(cpu_cap="")
+        workload.refresh_from_db()
+        return workload
+
+    def see(self, **picture):
+        """Stand in for the watcher's last look at the namespace."""
+        NamespaceStatus.objects.filter(project=self.project).update(
+            seen=Picture(**picture).to_json(), observed_at=timezone.now()
+        )
+
+    def count(self, total, free):
+        ClusterStatus.objects.update(
+            observed_at=timezone.now(), capacity={SLICE.slug: [total, free]}
+        )
+
+
+@pytest.fixture
+def cast(db, settings):
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    users = {name: User.objects.create(username=name) for name in [*ROLES, "outsider"]}
+    users["operator"] = User.objects.create(username="operator", is_staff=True)
+    users["root"] = User.objects.create(username="root", is_staff=True, is_superuser=True)
+    # It has no credentials, so nothing is ever sent to this address.
+    cluster = Cluster(
+        slug="main", name="Main", server="https://k8s.invalid", contact="the GPU desk"
+    )
+    save_cluster(actor=SYSTEM, cluster=cluster)
+    product = save_product(actor=SYSTEM, product=Product(cluster=cluster, **asdict(SLICE)))
+    project = save_project(actor=SYSTEM, project=Project(slug="lab", name="Lab", cluster=cluster))
+    other = save_project(actor=SYSTEM, project=Project(slug="rival", name="Rival", cluster=cluster))
+    for name, role in ROLES.items():
+        Membership.objects.create(project=project, user=users[name], role=role)
+    Membership.objects.create(project=other, user=users["outsider"], role="admin")
+    grant = grant_gpus(actor=SYSTEM, grant=Grant(project=project, product=product, count=2))
+    return Cast(cluster, product, project, grant, users)

@@ -1,0 +1,145 @@
+"""The running portal. Its tests commit, keep apart by project, and never flush the database."""
+
+import itertools
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from urllib.parse import urlsplit
+
+import pytest
+from django.db import connection
+from django.test import override_settings
+
+from gpu.actions.clusters import save_cluster
+from gpu.actions.products import save_product
+from gpu.clusterconfig import rbac
+from gpu.models import Actor, Cluster, Product
+from portal.sandbox.kubeapi import KubeError
+from portal.sandbox.nodes.hardware import add_node
+from tests.support.builders import SLICE, manifest
+from tests.support.lab import Lab
+from tests.support.proxy import FaultProxy
+from tests.support.waiting import eventually
+
+SYSTEM = Actor.system()
+_numbers = itertools.count(1)
+
+
+def small_slice(slug, card):
+    settings = {"device_class": slug, "profile": slug, "product_name": card}
+    sizes = {"default_cpu": "100m", "default_memory": "256Mi"}
+    return replace(SLICE, slug=slug, memory_mib=512, compute_percent=1, settings=settings, **sizes)
+
+
+#: There are always enough of these, whatever other tests have left running.
+ROOMY = small_slice("roomy", "Roomy card")
+#: No node has this card until a test adds one.
+LONELY = small_slice("lonely", "Lonely card")
+ROOMY_KEY = "roomy.deviceclass.resource.k8s.io/devices"
+
+
+@pytest.fixture(scope="session")
+def live_database(sandbox, django_db_modify_db_settings, django_db_blocker):
+    """A context in which this process's ORM and actions work on the running portal's database."""
+
+    @contextmanager
+    def switched():
+        environment = sandbox.environment()
+        name = connection.settings_dict["NAME"]
+        connection.close()
+        connection.settings_dict["NAME"] = urlsplit(environment["DATABASE_URL"]).path[1:]
+        keys, redis = [environment["ENCRYPTION_KEYS"]], environment["REDIS_URL"]
+        try:
+            with (
+                django_db_blocker.unblock(),
+                override_settings(ENCRYPTION_KEYS=keys, REDIS_URL=redis),
+            ):
+                yield
+        finally:
+            connection.close()
+            connection.settings_dict["NAME"] = name
+
+    return switched
+
+
+@pytest.fixture(scope="session")
+def demo(sandbox, kube, live_database):
+    """What `demo.json` holds."""
+    started = sandbox.portal(samples=False)
+    add_node(kube, "roomy-node", cards=1, model="Roomy card", memory_mib=65536)
+    with live_database():
+        for offer in (ROOMY, LONELY):
+            add_product(Cluster.objects.get(slug="sandbox"), offer)
+    eventually(lambda: is_admitted(kube, LONELY))
+    return started
+
+
+def add_product(cluster, offer, **changes):
+    return save_product(actor=SYSTEM, product=Product(cluster=cluster, **asdict(offer) | changes))
+
+
+def add_cluster(slug, server, ca_file, token, **fields):
+    cluster = Cluster(
+        slug=slug, name=slug, server=server, ca_certificate=ca_file.read_text(), **fields
+    )
+    return save_cluster(actor=SYSTEM, cluster=cluster, credentials=token)
+
+
+def is_admitted(kube, offer):
+    try:
+        return [kube.create(obj, dry_run=True) for obj in manifest(offer, namespace="default")]
+    except KubeError:
+        return False
+
+
+@pytest.fixture
+def orm(demo, live_database):
+    with live_database():
+        yield
+
+
+@pytest.fixture
+def new_lab(demo, kube):
+    labs = []
+
+    def make(product="roomy", grant=2, cluster="sandbox", **project):
+        labs.append(Lab(demo, kube, f"lab-{next(_numbers)}", product, cluster=cluster, **project))
+        if grant:
+            labs[-1].grant(grant)
+        return labs[-1]
+
+    yield make
+    for lab in labs:
+        lab.clear_away()
+
+
+@pytest.fixture
+def lab(new_lab):
+    """A project that may hold two roomy slices."""
+    return new_lab()
+
+
+@pytest.fixture(scope="session")
+def proxied_cluster(demo, control_plane, live_database):
+    """The same API server, registered a second time, behind a proxy that injects faults."""
+    with FaultProxy(control_plane) as proxy:
+        token = control_plane.api.token_for(rbac.NAMESPACE, rbac.NAME)
+        with live_database():
+            cluster = add_cluster("proxied", proxy.url, proxy.ca_file, token)
+            add_product(cluster, ROOMY, slug="roomy-proxied")
+        yield proxy
+
+
+@pytest.fixture
+def proxy(proxied_cluster):
+    proxied_cluster.requests.clear()
+    yield proxied_cluster
+    proxied_cluster.clear()
+
+
+@pytest.fixture
+def shaky_lab(new_lab, proxy):
+    """Like `lab`, with `proxy` between the portal and its cluster."""
+    lab = new_lab("roomy-proxied", cluster="proxied")
+    lab.quota()
+    eventually(lambda: not lab.api.get(f"projects/{lab.slug}/").json()["stale"])
+    return lab

@@ -1,0 +1,180 @@
+"""Every route against every role. A route that is missing from the table fails the last test."""
+
+import pytest
+from django.db import transaction
+from django.urls import URLResolver, get_resolver, resolve, reverse
+
+from gpu.actions.tokens import create_token
+from gpu.admin import site
+from gpu.models import Actor, AuditEvent, Door, ReadyImage
+
+#: The workload and the token in the table are `tenant`'s. `lead` is the project's admin.
+ROLES = ["anonymous", "outsider", "viewer", "teammate", "tenant", "lead", "operator"]
+
+#: One letter for each role: . allowed, a asked to sign in, F forbidden, N not found.
+PUBLIC, SIGNED_IN, PROJECT = ".......", "a......", "aN....."
+LAUNCHERS, MANAGERS, ADMINS = "aNF....", "aNFF...", "aNFFF.."
+OPERATORS, OPERATORS_ONLY_ROUTE, OWNER = "aNFFFF.", "aFFFFF.", "aNNN.NN"
+
+W = "/workloads/{workload}"
+PAGES = {
+    "GET /": SIGNED_IN,
+    "GET /projects/": SIGNED_IN,
+    "GET /projects/lab/": PROJECT,
+    "GET /projects/lab/catalog/": PROJECT,
+    "GET /projects/lab/catalog/v100-shared-8g/": LAUNCHERS,
+    "POST /projects/lab/catalog/v100-shared-8g/": LAUNCHERS,
+    "GET /projects/lab/workloads/": PROJECT,
+    "GET /projects/lab/stream/": PROJECT,
+    f"GET {W}/": PROJECT,
+    f"GET {W}/log/": PROJECT,
+    f"GET {W}/manifest/": PROJECT,
+    **{
+        f"{m} {W}/{verb}/": MANAGERS
+        for m in ("GET", "POST")
+        for verb in ("edit", "stop", "release")
+    },
+    f"POST {W}/start/": MANAGERS,
+    "GET /tokens/": SIGNED_IN,
+    "POST /tokens/": SIGNED_IN,
+    "GET /tokens/{token}/revoke/": OWNER,
+    "POST /tokens/{token}/revoke/": OWNER,
+    "GET /accounts/login/": PUBLIC,
+    "POST /accounts/logout/": PUBLIC,
+    "GET /accounts/inactive/": PUBLIC,
+    "GET /accounts/password/": SIGNED_IN,
+    "GET /accounts/password/set/": SIGNED_IN,
+    "GET /healthz": PUBLIC,
+    "GET /readyz": PUBLIC,
+}
+API = {
+    "GET /products/": SIGNED_IN,
+    "GET /products/v100-shared-8g/": SIGNED_IN,
+    "GET /ready-images/": SIGNED_IN,
+    "GET /projects/": SIGNED_IN,
+    "POST /projects/": OPERATORS_ONLY_ROUTE,
+    "GET /projects/lab/": PROJECT,
+    "PATCH /projects/lab/": OPERATORS,
+    "GET /projects/lab/entitlements/": PROJECT,
+    "GET /projects/lab/members/": PROJECT,
+    "POST /projects/lab/members/": ADMINS,
+    "GET /projects/lab/members/viewer/": PROJECT,
+    "PATCH /projects/lab/members/viewer/": ADMINS,
+    "DELETE /projects/lab/members/viewer/": ADMINS,
+    "GET /grants/": SIGNED_IN,
+    "POST /grants/": OPERATORS_ONLY_ROUTE,
+    "GET /grants/{grant}/": PROJECT,
+    "PATCH /grants/{grant}/": OPERATORS,
+    "POST /grants/{grant}/revoke/": OPERATORS,
+    "GET /workloads/": SIGNED_IN,
+    "POST /workloads/": LAUNCHERS,
+    "POST /workloads/preview/": LAUNCHERS,
+    f"GET {W}/": PROJECT,
+    f"PATCH {W}/": MANAGERS,
+    **{f"GET {W}/{part}/": PROJECT for part in ("events", "runs", "logs", "manifest")},
+    **{f"POST {W}/{verb}/": MANAGERS for verb in ("start", "stop", "release")},
+    "GET /tokens/": SIGNED_IN,
+    "POST /tokens/": SIGNED_IN,
+    "DELETE /tokens/{token}/": OWNER,
+    "GET /schema/": PUBLIC,
+    "GET /docs/": PUBLIC,
+    "GET /nowhere/": "NNNNNNN",
+}
+
+
+@pytest.fixture
+def ids(cast):
+    token, _ = create_token(actor=Actor(cast.users["tenant"], Door.WEB), name="mine")
+    return {"workload": cast.stopped().pk, "grant": cast.grant.pk, "token": token.pk}
+
+
+def body_for(cast, route):
+    return {
+        "POST /projects/": {"slug": "new", "name": "New", "cluster": "main"},
+        "POST /projects/lab/members/": {"user": "outsider"},
+        "POST /grants/": {"project": "lab", "product": cast.product.slug, "count": 1},
+        "POST /workloads/": cast.body("new"),
+        "POST /workloads/preview/": cast.body("new"),
+        "POST /tokens/": {"name": "new"},
+    }.get(route, {})
+
+
+def verdict(client, method, url, **request):
+    """What came of one request, which is then undone. A refusal must have changed nothing."""
+    with transaction.atomic():
+        audited = AuditEvent.objects.count()
+        response = getattr(client, method.lower())(url, **request)
+        to_sign_in = "login/?next=" in response.get("Location", "")
+        status = 401 if to_sign_in else response.status_code
+        assert status < 400 or AuditEvent.objects.count() == audited
+        transaction.set_rollback(True)
+    return "." if status < 400 else {401: "a", 403: "F", 404: "N"}.get(status, f"({status})")
+
+
+@pytest.mark.parametrize("route", PAGES)
+def test_page(cast, ids, route):
+    method, url = route.format(**ids).split()
+    assert "".join(verdict(cast.browser(who), method, url) for who in ROLES) == PAGES[route]
+
+
+@pytest.mark.parametrize("route", API)
+def test_api(cast, ids, route):
+    method, url = route.format(**ids).split()
+    data = body_for(cast, route)
+    found = [verdict(cast.api(who), method, f"/api/v1{url}", data=data) for who in ROLES]
+    assert "".join(found) == API[route]
+
+
+@pytest.mark.parametrize("route", [route for route in API if not route.startswith("GET")])
+def test_a_read_only_token_changes_nothing(cast, ids, route):
+    method, url = route.format(**ids).split()
+    client = cast.api("operator", read_only=True)
+    assert verdict(client, method, f"/api/v1{url}", data=body_for(cast, route)) == "F"
+
+
+@pytest.mark.parametrize("route", [route for route in API if API[route].startswith("aN")])
+def test_a_token_for_another_project_finds_nothing_even_for_an_operator(cast, ids, route):
+    method, url = route.format(**ids).split()
+    client = cast.api("operator", project=cast.cluster.projects.get(slug="rival"))
+    assert verdict(client, method, f"/api/v1{url}", data=body_for(cast, route)) == "N"
+
+
+@pytest.mark.parametrize("url", ["projects/", "grants/", "workloads/", "workloads/?project=lab"])
+def test_an_outsiders_lists_hold_nothing_of_the_project(cast, ids, url):
+    assert "lab" in cast.api("viewer").get(f"/api/v1/{url}").text
+    assert '"lab"' not in cast.api("outsider").get(f"/api/v1/{url}").text
+
+
+@pytest.mark.parametrize("model", site._registry, ids=lambda model: model.__name__)
+def test_the_admin_is_for_operators_alone(cast, ids, model):
+    ReadyImage.objects.create(name="CUDA", image="cuda")
+    name, pk = f"admin:gpu_{model._meta.model_name}", model.objects.first().pk
+    urls = [
+        reverse("admin:index"),
+        reverse(f"{name}_changelist"),
+        reverse(f"{name}_change", args=[pk]),
+    ]
+    for url in urls:
+        assert "".join(verdict(cast.browser(who), "GET", url) for who in ROLES) == "aaaaaa."
+    for url in (reverse(f"{name}_add"), reverse(f"{name}_delete", args=[pk]), *urls):
+        assert {verdict(cast.browser(who), "POST", url) for who in ROLES[:-1]} == {"a"}
+
+
+def every_view(patterns):
+    for pattern in patterns:
+        if not isinstance(pattern, URLResolver):
+            yield pattern.callback
+        elif pattern.namespace != "admin":
+            yield from every_view(pattern.url_patterns)
+
+
+def test_every_route_is_in_the_table():
+    ids = {"workload": "00000000-0000-0000-0000-000000000000", "grant": 1, "token": 1}
+    routes = [*PAGES, *(route.replace(" ", " /api/v1") for route in API)]
+    tested = [
+        (m.lower(), resolve(url).func) for m, url in (r.format(**ids).split() for r in routes)
+    ]
+    for view in every_view(get_resolver().url_patterns):
+        methods = {method for method, tested_view in tested if tested_view is view}
+        assert methods, view
+        assert methods >= getattr(view, "actions", {}).keys() - {"head"}, view
