@@ -161,6 +161,7 @@ POD_SPEC = [
 ]
 
 INNER = "spec template metadata"
+LABEL_MAPS = ["metadata labels", f"{INNER} labels", "spec selector matchLabels"]
 DEPLOYMENT = [
     *(
         (
@@ -271,9 +272,7 @@ def test_a_claim_made_directly_is_refused(admin):
 def test_dropping_the_labels_is_no_way_round(admin):
     bare = {"metadata labels": GONE, "spec metadata": GONE}
     assert "managed-by" in refusal(admin, changed(valid("template"), bare))
-    bare = dict.fromkeys(
-        ["metadata labels", f"{INNER} labels", "spec selector matchLabels"], {"a": "b"}
-    )
+    bare = {path: {"a": "b"} for path in LABEL_MAPS}
     assert "managed-by" in refusal(admin, changed(valid("deployment"), bare))
 
 
@@ -293,7 +292,7 @@ def test_other_gpu_work_in_the_namespace_is_not_the_policys_business(admin):
         EXACTLY: {"deviceClassName": "gpu.nvidia.com", "count": 2},
     }
     deployment = {
-        **dict.fromkeys(["metadata labels", f"{INNER} labels", "spec selector matchLabels"], plain),
+        **dict.fromkeys(LABEL_MAPS, plain),
         "spec strategy type": "RollingUpdate",
         "spec template spec nodeSelector": {"a": "b"},
         "spec template spec resourceClaims 0 resourceClaimTemplateName": "other-device",
