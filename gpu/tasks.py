@@ -3,7 +3,7 @@
 from celery import shared_task
 
 from gpu.cluster.errors import ClusterError
-from gpu.control import leftovers, namespaces, upkeep
+from gpu.control import leftovers, namespaces, nudges, queues
 from gpu.control.reconcile import reconcile as reconcile_workload
 from gpu.control.sweep import sweep as sweep_database
 
@@ -23,14 +23,19 @@ def sweep() -> None:
     sweep_database()
 
 
-# The watcher sends these two again for as long as it sees the need.
+# The watcher sends these again for as long as it sees the need.
 
 
 @shared_task(name="gpu.nudge", throws=(ClusterError,))
 def nudge(workload_id: str) -> None:
-    upkeep.nudge(workload_id)
+    nudges.nudge(workload_id)
 
 
 @shared_task(name="gpu.remove_leftovers", throws=(ClusterError,))
 def remove_leftovers(project_id: int) -> None:
     leftovers.remove_leftovers(project_id)
+
+
+@shared_task(name="gpu.ask_queue", throws=(ClusterError,))
+def ask_queue(project_id: int) -> None:
+    queues.ask_queue(project_id)

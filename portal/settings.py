@@ -24,7 +24,7 @@ REDIS_URL = env.str("REDIS_URL", "")
 CLUSTER_KUBECONFIG = env.str("CLUSTER_KUBECONFIG", "")
 CLUSTER_TIMEOUT = env.float("CLUSTER_TIMEOUT", 10)
 ALLOWED_REGISTRIES = env.list(
-    "ALLOWED_REGISTRIES", default=["docker.io", "ghcr.io", "nvcr.io", "quay.io", "registry.k8s.io"]
+    "ALLOWED_REGISTRIES", default=["docker.io", "ghcr.io", "nvcr.io", "quay.io"]
 )
 REGISTRY_MIRROR = env.str("REGISTRY_MIRROR", "")
 SIMULATED_NODES = env.bool("SIMULATED_NODES", False)

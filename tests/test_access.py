@@ -50,6 +50,11 @@ PAGES = {
 API = {
     "GET /products/": SIGNED_IN,
     "GET /products/v100-shared-8g/": SIGNED_IN,
+    "POST /products/": OPERATORS_ONLY_ROUTE,
+    "PATCH /products/v100-shared-8g/": OPERATORS_ONLY_ROUTE,
+    "GET /clusters/": OPERATORS_ONLY_ROUTE,
+    # The cast's cluster cannot be reached, so whoever gets past the guard is told that.
+    "GET /clusters/main/proposals/": "aFFFFF(503)",
     "GET /ready-images/": SIGNED_IN,
     "GET /projects/": SIGNED_IN,
     "POST /projects/": OPERATORS_ONLY_ROUTE,
@@ -95,6 +100,15 @@ def body_for(cast, route):
         "POST /grants/": {"project": "lab", "product": cast.product.slug, "count": 1},
         "POST /workloads/": cast.body("new"),
         "POST /workloads/preview/": cast.body("new"),
+        "POST /products/": {
+            "slug": "new",
+            "name": "New",
+            "cluster": "main",
+            "backend": "whole",
+            "gpu_model": "T4",
+            "memory_mib": 1,
+            "settings": {"node_labels": {"a": "b"}},
+        },
         "POST /tokens/": {"name": "new"},
     }.get(route, {})
 
@@ -154,7 +168,7 @@ def test_the_admin_is_for_operators_alone(cast, ids, model):
         reverse(f"{name}_changelist"),
         reverse(f"{name}_change", args=[pk]),
     ]
-    for url in urls:
+    for url in [*urls, reverse("admin:gpu_product_discover")]:
         assert "".join(verdict(cast.browser(who), "GET", url) for who in ROLES) == "aaaaaa."
     for url in (reverse(f"{name}_add"), reverse(f"{name}_delete", args=[pk]), *urls):
         assert {verdict(cast.browser(who), "POST", url) for who in ROLES[:-1]} == {"a"}

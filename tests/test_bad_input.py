@@ -31,7 +31,6 @@ CASES = [
     ({"port": "http"}, "port", "whole number"),
     ({"health_path": "/healthz"}, "health_path", "needs a port"),
     ({"port": 80, "health_path": "healthz"}, "health_path", "starts with “/”"),
-    ({"max_wait": 0}, "max_wait", "from 1 to"),
 ]
 
 
@@ -53,6 +52,8 @@ def test_form_and_api_agree(cast, fields, field, words):
     ("fields", "words"),
     [
         ({"gpus": 0.5}, "whole number"),
+        ({"max_wait": 0}, "from 1 to"),
+        ({"retries": 2}, "kind job"),
         ({"gpus": 2}, "exactly 1 unit"),
         ({"kind": "cron"}, "runs only"),
         ({"product": "h900"}, "no such product"),

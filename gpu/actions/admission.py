@@ -7,11 +7,14 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from gpu.actions import wakeups
+from gpu.actions.drafts import manifest_of
 from gpu.actions.transitions import transition
-from gpu.models import Product, Project, Run, Workload
-from gpu.models.accounts import account_of, catalog_of
-from gpu.rules import usage
-from gpu.rules.entitlement import Holding, Turn, explain_turn, take_turns
+from gpu.models import Project, Run, Workload
+from gpu.models.accounts import account_of, catalog_of, holding_of, scheduling_of
+from gpu.rules.controllers import DISK_KIND, types_of_run
+from gpu.rules.entitlement import Turn, explain_turn, take_turns
+from gpu.rules.offers import Scheduling
+from gpu.rules.ownership import of_kind
 from gpu.rules.refusals import QuotaExceeded, QuotaUnknown, Refusal
 from gpu.rules.states import QuotaMode, Reason, State, Status
 
@@ -25,6 +28,7 @@ SUBMITTING = Status(State.PENDING, Reason.SUBMITTING, "It is being sent to the c
 class Verdict:
     workload: Workload
     turn: Turn
+    scheduling: Scheduling
     #: What a launch that will not wait is told. None if it is admitted.
     refusal: Refusal | None
 
@@ -46,11 +50,12 @@ def judge(project: Project, newcomer: Workload | None = None) -> list[Verdict]:
     waiting = [*queued, *([newcomer] if newcomer else [])]
     if not waiting:
         return []
-    wanted = [Holding(w.product.slug, w.units, usage.read(w.demand)) for w in waiting]
-    turns = take_turns(account_of(project, catalog_of(project)), wanted)
+    account = account_of(project, catalog_of(project))
+    plans = [scheduling_of(w, project, account.priority.get(w.product.slug, "")) for w in waiting]
+    turns = take_turns(account, list(map(holding_of, waiting, plans)))
     return [
-        Verdict(workload, turn, None if turn.admitted else _refusal(project, workload, turn))
-        for workload, turn in zip(waiting, turns, strict=True)
+        Verdict(workload, turn, plan, None if turn.admitted else _refusal(project, workload, turn))
+        for workload, turn, plan in zip(waiting, turns, plans, strict=True)
     ]
 
 
@@ -63,13 +68,20 @@ def carry_out(verdicts: Sequence[Verdict]) -> None:
     for verdict in verdicts:
         workload = verdict.workload
         if verdict.turn.admitted:
-            _admit(workload, workload.product)
+            _admit(workload, verdict.scheduling)
         else:
             transition(workload, verdict.status, queue_position=verdict.turn.position)
 
 
-def _admit(workload: Workload, product: Product) -> None:
-    run = Run.objects.create(workload=workload, spec=workload.spec, terms=asdict(product.offer))
+def _admit(workload: Workload, scheduling: Scheduling) -> None:
+    manifest = manifest_of(workload, scheduling)
+    run = Run.objects.create(
+        workload=workload,
+        spec=workload.spec,
+        terms=asdict(workload.product.offer),
+        scheduling=asdict(scheduling),
+        types=types_of_run(manifest),
+    )
     transition(
         workload,
         SUBMITTING,
@@ -77,6 +89,7 @@ def _admit(workload: Workload, product: Product) -> None:
         generation=workload.generation + 1,
         queue_position=None,
         due_at=next_due(),
+        disk=Workload.Disk.KEPT if of_kind(manifest, DISK_KIND) else "",
     )
     wakeups.reconcile(workload.pk)
 

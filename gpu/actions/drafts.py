@@ -5,12 +5,16 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from gpu.actions.fit import check_fit
+from gpu.backends.base import Order
 from gpu.integrations import registries
 from gpu.models import Product, Project, Workload
+from gpu.models.accounts import scheduling_of
 from gpu.rules import names, usage
-from gpu.rules.definitions import Definition, clean_definition
+from gpu.rules.definitions import clean_definition
 from gpu.rules.images import parse_image
 from gpu.rules.objects import Obj
+from gpu.rules.offers import Scheduling
 from gpu.rules.ownership import Identity
 from gpu.rules.pictures import address_of
 from gpu.rules.refusals import NameTaken, Problems
@@ -43,8 +47,7 @@ def define(
 ) -> None:
     """Give `workload` this product and definition, or raise all that is wrong with them."""
     definition = clean_definition(typed, product.offer, problems)
-    _check_against_product(definition, product, workload.project, problems)
-    _check_against_namespace(definition, product, workload.project, problems)
+    check_fit(workload, product, definition, problems)
     problems.refuse()
     with problems.on("image"):
         definition = replace(definition, image=str(registries.pin(parse_image(definition.image))))
@@ -52,14 +55,17 @@ def define(
 
     workload.product, workload.kind = product, definition.kind
     workload.spec, workload.units = asdict(definition), definition.units
-    workload.demand = usage.write(usage.demand_of(manifest_of(workload)))
+    workload.demand = usage.write(usage.demand_of(manifest_of(workload), definition.workers))
 
 
-def manifest_of(workload: Workload) -> list[Obj]:
+def manifest_of(workload: Workload, scheduling: Scheduling | None = None) -> list[Obj]:
     """The manifest as a tenant gets it: applying it makes a workload that is not the portal's."""
     identity = Identity(workload.name, workload.project.namespace)
     product = workload.product
-    return product.mechanism.render(product.offer, workload.definition, identity)
+    if scheduling is None:
+        priority_class = workload.run.scheduling["priority_class"] if workload.run else ""
+        scheduling = scheduling_of(workload, workload.project, priority_class)
+    return product.mechanism.render(Order(product.offer, workload.definition, identity, scheduling))
 
 
 def check_name_is_free(workload: Workload, project: Project) -> None:
@@ -95,36 +101,3 @@ def _name(request: LaunchRequest, problems: Problems) -> str:
         with problems.on("name"):
             return names.check_name(request.name)
     return ""
-
-
-def _check_against_product(
-    definition: Definition, product: Product, project: Project, problems: Problems
-) -> None:
-    if product.cluster_id != project.cluster_id:
-        problems["product"] = f"{product.name} is not on this project's cluster."
-    elif not product.enabled:
-        problems["product"] = f"{product.name} takes no new launches. Choose another product."
-    if definition.kind not in product.mechanism.kinds:
-        problems["kind"] = f"{product.name} runs only: {', '.join(product.mechanism.kinds)}."
-    most = product.mechanism.max_gpus(product.offer)
-    if not 1 <= definition.gpus <= most:
-        allowed = "exactly 1 unit" if most == 1 else f"1 to {most} units"
-        problems["gpus"] = f"A workload takes {allowed} of {product.name}."
-
-
-def _check_against_namespace(
-    definition: Definition, product: Product, project: Project, problems: Problems
-) -> None:
-    """A dry run does not see LimitRanges, so they are checked from the watcher's picture."""
-    picture = project.status.picture
-    for bound in picture.bounds:
-        if bound.resource not in problems and (
-            objection := bound.objection(getattr(definition, bound.resource))
-        ):
-            problems[bound.resource] = objection
-    for resource, source in picture.handouts.items():
-        if f"requests.{resource}" != product.quota_key:
-            problems["project"] = (
-                f"The project's limit range “{source}” would add a whole {resource} to this "
-                f"workload. Ask {project.cluster.contact} to remove that default."
-            )

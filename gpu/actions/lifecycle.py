@@ -14,7 +14,7 @@ from gpu.actions.permissions import require_manager
 from gpu.actions.records import audit, lock_project
 from gpu.actions.transitions import as_fields, transition
 from gpu.models import Actor, Product, Workload
-from gpu.rules.refusals import InvalidState, Problems
+from gpu.rules.refusals import Invalid, InvalidState, Problems
 from gpu.rules.states import Reason, State, Status
 
 
@@ -33,13 +33,17 @@ def stop_workload(*, actor: Actor, workload: Workload) -> Workload:
 
 
 def release_workload(*, actor: Actor, workload: Workload) -> Workload:
-    """Give the GPU back for good. The record stays."""
+    """Give the GPU back for good, and delete a machine's disk. The record stays."""
     require_manager(actor, workload)
     with locked(workload) as fresh:
         fate = fresh.ending_status.state if fresh.state == State.RELEASING else fresh.state
         if not fresh.finished and fate in (State.STOPPED, fresh.state):
             message = f"Released by {actor}. It holds no GPU, and is gone from the cluster."
             _end(actor, fresh, Status(State.RELEASED, Reason.REQUESTED, message))
+        if fresh.disk == Workload.Disk.KEPT:
+            transition(fresh, fresh.status, disk=Workload.Disk.DOOMED, due_at=next_due())
+            audit(actor, "workload.delete_disk", fresh, fresh.project, id=fresh.pk)
+            wakeups.reconcile(fresh.pk)
     return fresh
 
 
@@ -76,6 +80,12 @@ def edit_workload(
     """Change what a stopped workload will run at its next start."""
     require_manager(actor, workload)
     _require_stopped(workload, "edited")
+    if typed.get("kind", workload.kind) != workload.kind:
+        raise Invalid({"kind": "A workload's kind cannot change. Launch a new one."})
+    # Whoever changes the tag of a pinned image and leaves its digest means the new tag.
+    old, _, digest = workload.definition.image.partition("@")
+    new = str(typed.get("image", "")).strip().removesuffix(f"@{digest}")
+    typed = {**typed, "image": new} if new not in ("", old) else typed
     define(workload, product or workload.product, {**workload.spec, **typed}, Problems())
     with locked(workload) as fresh:
         _require_stopped(fresh, "edited")

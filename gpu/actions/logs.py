@@ -1,6 +1,5 @@
 """A workload's log: live while it has a pod, and afterwards the end that was kept."""
 
-from gpu.cluster.client import connect
 from gpu.cluster.errors import ClusterError
 from gpu.cluster.runs import LiveRun
 from gpu.models import Workload
@@ -19,9 +18,9 @@ def read_log(workload: Workload, lines: int = DEFAULT_LINES) -> str:
         return "\n".join(run.log_tail.split("\n")[-lines - run.log_tail.endswith("\n") :])
     if not run.may_have_pods:
         return ""
-    live = LiveRun(connect(workload.project.cluster), workload, run)
+    live = LiveRun(workload)
     try:
-        pods = live.objects(("ReplicaSet", "Pod"))
+        pods = live.objects(["Pod"])
         return live.log(pods, lines=lines, max_bytes=MAX_BYTES) or ""
     except ClusterError as error:
         raise Unavailable(f"The log cannot be read right now. {error.message}") from error

@@ -33,7 +33,9 @@ class Preview:
 def preview_launch(*, actor: Actor, request: LaunchRequest) -> Preview:
     require_launcher(actor, request.project)
     workload = draft(request)
-    product, definition, objects = workload.product, workload.definition, manifest_of(workload)
+    product, definition = workload.product, workload.definition
+    verdict = judge(request.project, workload)[-1]
+    objects = manifest_of(workload, verdict.scheduling)
     warnings = product.mechanism.warnings(product.offer, definition)
     try:
         check_name_is_free(workload, request.project)
@@ -43,18 +45,21 @@ def preview_launch(*, actor: Actor, request: LaunchRequest) -> Preview:
         warnings += _dry_run(workload, objects)
 
     wait_reason = None
-    if refusal := judge(request.project, workload)[-1].refusal:
+    if refusal := verdict.refusal:
         wait_reason = Reason.WAITING_FOR_ENTITLEMENT
         fate = "It would be queued." if request.queue else "It would be refused unless queued."
         warnings.append(f"{refusal.detail} {fate}")
-    elif product.available is not None and product.available < workload.units:
+    elif (room := product.capacity) and (
+        room.free < workload.units or room.largest_free < definition.gpus
+    ):
         wait_reason = Reason.WAITING_FOR_GPU
-        warnings.append("No GPU of this kind is free right now. It would wait for one.")
+        then = "A machine would be started for it." if product.on_demand else "It would wait."
+        warnings.append(f"No machine has enough of these GPUs free right now. {then}")
 
     return Preview(
         objects=objects,
         yaml=to_yaml(objects),
-        gpu_memory_mib=product.memory_mib,
+        gpu_memory_mib=product.memory_mib * definition.gpus,
         cpu=definition.cpu,
         memory=definition.memory,
         warnings=warnings,
@@ -64,7 +69,7 @@ def preview_launch(*, actor: Actor, request: LaunchRequest) -> Preview:
 
 def _dry_run(workload: Workload, objects: list[Obj]) -> list[str]:
     unchecked = "The cluster could not check this manifest."
-    if workload.project.is_stale:
+    if workload.project.cluster.status.error:
         return [f"{unchecked} The portal is out of touch with it; a launch would wait for it."]
     kube, backend = connect(workload.project.cluster), workload.product.mechanism
     try:

@@ -3,8 +3,13 @@ from django.db import transaction
 from gpu.actions import records
 from gpu.actions.clusters import catalog_changed
 from gpu.actions.permissions import require_operator
+from gpu.backends.discovery import propose_products
+from gpu.cluster.client import connect
+from gpu.cluster.errors import ClusterError
 from gpu.models import Actor, Cluster, Product
-from gpu.rules.refusals import Problems
+from gpu.rules.hardware import Hardware
+from gpu.rules.offers import Offer
+from gpu.rules.refusals import Problems, Unavailable
 from gpu.rules.states import HOLDING, State
 
 #: What a workload was promised, and what it is metered by.
@@ -16,8 +21,12 @@ def save_product(*, actor: Actor, product: Product) -> Product:
     require_operator(actor)
     cluster = Cluster.objects.select_for_update(no_key=True).get(pk=product.cluster_id)
     records.refuse_changes(product, ["slug", "cluster"], "This cannot change.")
+    # The rest has to be valid before a back end can work these out from it.
+    for field, stand_in in {"memory_mib": 1, "compute_percent": 100}.items():
+        if field in product.mechanism.derived:
+            setattr(product, field, stand_in)
     records.validate(product)
-    _check_settings(product)
+    _settle_offer(product)
     if product.pk and product.workloads.filter(state__in=[*HOLDING, State.QUEUED]).exists():
         why = "Workloads are using this product. Turn it off and add a new one instead."
         records.refuse_changes(product, _SHAPE, why)
@@ -33,10 +42,25 @@ def delete_product(*, actor: Actor, product: Product) -> None:
     catalog_changed(product.cluster)
 
 
-def _check_settings(product: Product) -> None:
+def discover_products(*, actor: Actor, cluster: Cluster) -> list[Offer]:
+    """What the cluster's hardware could carry and its catalog lacks. Nothing is saved."""
+    require_operator(actor)
+    kube = connect(cluster)
+    try:
+        types = {"Node", "DeviceClass", "ResourceSlice"} - set(kube.missing_types())
+        hardware = Hardware([obj for name in sorted(types) for obj in kube.find(name, "", {})])
+    except ClusterError as error:
+        raise Unavailable(f"The cluster's hardware cannot be read. {error.message}") from error
+    taken = set(Product.objects.values_list("slug", flat=True))
+    return propose_products(hardware, [product.offer for product in cluster.products.all()], taken)
+
+
+def _settle_offer(product: Product) -> None:
     problems = Problems()
-    product.mechanism.check_offer(product.offer, problems)
+    offer = product.mechanism.clean_offer(product.offer, problems)
     problems.refuse()
+    for field in ("settings", *product.mechanism.derived):
+        setattr(product, field, getattr(offer, field))
     own = product.mechanism.exclusive_names(product.offer).items()
     for other in product.cluster.products.exclude(pk=product.pk):
         for setting, value in own & other.mechanism.exclusive_names(other.offer).items():

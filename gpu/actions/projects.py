@@ -6,7 +6,7 @@ from gpu.actions.admission import serve_queue
 from gpu.actions.permissions import require_operator
 from gpu.models import Actor, NamespaceStatus, Project
 from gpu.rules.refusals import Invalid
-from gpu.rules.states import QuotaMode
+from gpu.rules.states import Kind, QuotaMode, State
 
 
 @transaction.atomic
@@ -15,6 +15,14 @@ def save_project(*, actor: Actor, project: Project) -> Project:
     if project.pk:
         records.lock_project(project.pk)
         records.refuse_changes(project, ["slug", "cluster", "namespace"], "This cannot change.")
+        if (
+            project.workloads.unfinished()
+            .filter(kind=Kind.JOB)
+            .exclude(state=State.STOPPED)
+            .exists()
+        ):
+            why = "Wait until the project's jobs have ended, or stop them."
+            records.refuse_changes(project, ["local_queue", "volcano_queue"], why)
     elif not project.namespace:
         _choose_namespace(project)
     records.save(actor, project, project)

@@ -1,5 +1,5 @@
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.utils import timezone
@@ -21,8 +21,12 @@ def create_token(
     days: int = DEFAULT_DAYS,
     read_only: bool = False,
     project: Project | None = None,
+    not_after: datetime | None = None,
 ) -> tuple[ApiToken, str]:
-    """The token and its secret, which cannot be had again."""
+    """The token and its secret, which cannot be had again.
+
+    A token that is made with another is given that one's expiry as `not_after`.
+    """
     if actor.user is None or (project and project.role_of(actor) is None):
         raise Forbidden("A token can be limited only to a project that you are in.")
     if actor.only_project and project is None:
@@ -30,6 +34,7 @@ def create_token(
     if not 1 <= days <= MAX_DAYS:
         raise Invalid({"days": f"A token lasts from 1 to {MAX_DAYS} days."})
     secret = _PREFIX + secrets.token_urlsafe(32)
+    expires_at = timezone.now() + timedelta(days=days)
     token = ApiToken(
         user=actor.user,
         name=name,
@@ -37,7 +42,7 @@ def create_token(
         hint=secret[: len(_PREFIX) + 4],
         read_only=read_only,
         project=project,
-        expires_at=timezone.now() + timedelta(days=days),
+        expires_at=min(expires_at, not_after or expires_at),
     )
     records.save(actor, token, project)
     return token, secret

@@ -33,6 +33,10 @@ def sync_namespace(project_id: int) -> None:
     _task("gpu.sync_namespace", project_id)
 
 
+def ask_queue(project_id: int) -> None:
+    _task("gpu.ask_queue", project_id)
+
+
 def remove_leftovers(project_id: int) -> None:
     _task("gpu.remove_leftovers", project_id)
 

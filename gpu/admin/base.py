@@ -7,6 +7,7 @@ from django import forms
 from django.contrib import admin, messages
 from django.db import models
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.template.response import TemplateResponse
 
 from gpu.models import Actor, Door, User
 from gpu.rules.refusals import Refusal
@@ -109,6 +110,12 @@ class ActionAdmin(ForOperators, admin.ModelAdmin[M]):
         """Rows that go with this one need no permission of their own."""
         deleted, counts, _, protected = super().get_deleted_objects(objs, request)
         return deleted, counts, set(), protected
+
+    def page(
+        self, request: HttpRequest, template: str, title: str, **context: Any
+    ) -> TemplateResponse:
+        frame = self.admin_site.each_context(request) | {"title": title, "opts": self.opts}
+        return TemplateResponse(request, template, frame | context)
 
     def for_each(
         self, request: HttpRequest, rows: Iterable[M], act: Callable[[Actor, M], object], done: str

@@ -12,7 +12,16 @@ from gpu.models import Actor, Grant
 @admin.register(Grant, site=site)
 class GrantAdmin(ActionAdmin[Grant]):
     set_once = ("project", "product")
-    fields = ["project", "product", "count", "starts_at", "ends_at", "note"]
+    fields = [
+        "project",
+        "product",
+        "count",
+        "starts_at",
+        "ends_at",
+        "note",
+        "borrow",
+        "priority_class",
+    ]
     list_display = ["__str__", "phase", "starts_at", "ends_at", "note"]
     list_filter = ["product"]
     list_select_related = ["project", "product"]

@@ -1,56 +1,60 @@
 from typing import Any
+from urllib.parse import urlencode
 
 from django import forms
 from django.contrib import admin
-from django.contrib.admin.widgets import AdminTextInputWidget
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
 
-from gpu.actions.products import delete_product, save_product
-from gpu.admin.base import ActionAdmin
+from gpu.actions.products import delete_product, discover_products, save_product
+from gpu.admin.base import ActionAdmin, actor_of
+from gpu.admin.product_forms import form_for, prefilled
 from gpu.admin.site import site
 from gpu.backends import BACKENDS, Backend
-from gpu.models import Actor, Product
-
-
-class ProductForm(forms.ModelForm[Product]):
-    """A subclass for each back end adds that one's settings as ordinary fields."""
-
-    backend: Backend
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.instance.backend = self.backend.key
-        self.initial = {**self.instance.settings, **self.initial}
-
-    def clean(self) -> None:
-        super().clean()
-        names = [setting.name for setting in self.backend.settings]
-        self.instance.settings = {name: self.cleaned_data.get(name, "") for name in names}
-
-
-def form_for(backend: Backend) -> type[ProductForm]:
-    fields = {
-        setting.name: forms.CharField(
-            label=setting.label,
-            help_text=setting.help,
-            initial=setting.default,
-            required=setting.required,
-            widget=AdminTextInputWidget,
-        )
-        for setting in backend.settings
-    }
-    return type("ProductForm", (ProductForm,), {"backend": backend, **fields})
+from gpu.models import Actor, Cluster, Product
+from gpu.rules.refusals import Refusal
 
 
 @admin.register(Product, site=site)
 class ProductAdmin(ActionAdmin[Product]):
     can_remove = True
     set_once = ("slug", "cluster")
+    change_list_template = "admin/product_list.html"
     list_display = ["slug", "name", "cluster", "backend", "enabled", "units"]
     list_filter = ["cluster", "enabled"]
     list_select_related = ["cluster__status"]
     search_fields = ["slug", "name"]
-    readonly_fields = ["quota_key", "units"]
+    readonly_fields = ["quota_key", "units", "given"]
+
+    def get_urls(self) -> list[URLPattern]:
+        discover = self.admin_site.admin_view(self.discover_view)
+        return [path("discover/", discover, name="gpu_product_discover"), *super().get_urls()]
+
+    def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if request.GET.get("backend") in BACKENDS:
+            return super().add_view(request, *args, **kwargs)
+        backends = BACKENDS.values()
+        return self.page(request, "admin/product_backends.html", "Add a product", backends=backends)
+
+    def discover_view(self, request: HttpRequest) -> TemplateResponse:
+        clusters = list(Cluster.objects.all())
+        asked = [cluster for cluster in clusters if cluster.slug == request.GET.get("cluster")]
+        context: dict[str, Any] = {"clusters": clusters}
+        for cluster in asked or clusters[:1]:
+            context["cluster"] = cluster
+            try:
+                context["proposals"] = [
+                    (
+                        offer,
+                        BACKENDS[offer.backend],
+                        urlencode(prefilled(offer) | {"cluster": cluster.pk}),
+                    )
+                    for offer in discover_products(actor=actor_of(request), cluster=cluster)
+                ]
+            except Refusal as refusal:
+                context["problem"] = refusal.detail
+        return self.page(request, "admin/product_discover.html", "Discover products", **context)
 
     def get_form(
         self, request: HttpRequest, obj: Product | None = None, change: bool = False, **kwargs: Any
@@ -61,13 +65,13 @@ class ProductAdmin(ActionAdmin[Product]):
 
     def get_fieldsets(self, request: HttpRequest, obj: Product | None = None) -> list[Any]:
         backend = _backend(request, obj)
-        settings = [setting.name for setting in backend.settings]
-        sizes = [("default_cpu", "max_cpu"), ("default_memory", "max_memory")]
+        size = [name for name in ("memory_mib", "compute_percent") if name not in backend.derived]
+        own = ["gpu_model", *size, *(setting.name for setting in backend.settings)]
+        limits = [("default_cpu", "max_cpu"), ("default_memory", "max_memory"), "max_runtime"]
         return [
             (None, {"fields": ["slug", "name", "cluster", "good_for", "enabled"]}),
-            ("GPU", {"fields": ["gpu_model", "memory_mib", "compute_percent"]}),
-            (backend.label, {"fields": settings + (["quota_key", "units"] if obj else [])}),
-            ("CPU and RAM", {"fields": sizes}),
+            (backend.label, {"fields": own + (["given", "quota_key", "units"] if obj else [])}),
+            ("Workloads", {"fields": [*limits, "only_kinds"]}),
         ]
 
     def save(self, actor: Actor, row: Product, form: forms.ModelForm[Product]) -> None:
@@ -76,12 +80,20 @@ class ProductAdmin(ActionAdmin[Product]):
     def remove(self, actor: Actor, row: Product) -> None:
         delete_product(actor=actor, product=row)
 
+    @admin.display(description="a tenant gets")
+    def given(self, product: Product) -> str:
+        isolation = product.isolation
+        return (
+            f"{product.memory_mib} MiB. Isolation of memory: {isolation.memory}; "
+            f"of compute: {isolation.compute}."
+        )
+
     @admin.display(description="on the cluster")
     def units(self, product: Product) -> str:
-        capacity = product.cluster.status.capacity_of(product.slug)
-        return f"{capacity.free} of {capacity.total} free" if capacity else "Unknown"
+        capacity = product.capacity
+        counted = f"{capacity.free} of {capacity.total} free" if capacity else "Unknown"
+        return product.problem or counted
 
 
 def _backend(request: HttpRequest, product: Product | None) -> Backend:
-    key = product.backend if product else request.GET.get("backend", "")
-    return BACKENDS.get(key) or next(iter(BACKENDS.values()))
+    return BACKENDS[product.backend if product else request.GET["backend"]]

@@ -33,7 +33,8 @@ class GrantRow(forms.ModelForm[Grant]):
 class GrantInline(ForOperators, admin.TabularInline[Grant, Project]):
     model = Grant
     form = GrantRow
-    fields = ["product", "count", "starts_at", "ends_at", "note", "revoke"]
+    fields = ["product", "count", "borrow", "starts_at", "ends_at", "revoke"]
+    show_change_link = True
     extra = 1
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Grant]:
@@ -56,6 +57,7 @@ class ProjectAdmin(ActionAdmin[Project]):
         return [
             (None, {"fields": ["slug", "name", "cluster", "namespace", *summary]}),
             ("Quota", {"fields": ["quota_mode", "cpu_cap", "memory_cap"], "classes": ["collapse"]}),
+            ("Queues", {"fields": ["local_queue", "volcano_queue"], "classes": ["collapse"]}),
         ]
 
     def save(self, actor: Actor, row: Project, form: forms.ModelForm[Project]) -> None:
@@ -84,5 +86,7 @@ class ProjectAdmin(ActionAdmin[Project]):
 
     @admin.display(description="entitlement now")
     def entitlement(self, project: Project) -> str:
-        lines = [line for _, line in entitlements_of(project)]
+        lines = [
+            line for _, line in entitlements_of(project) if line.limit or line.used or line.queued
+        ]
         return render_to_string("admin/entitlement.html", {"lines": lines, "project": project})

@@ -3,7 +3,6 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.template.response import TemplateResponse
 
 from gpu.actions.lifecycle import release_workload, stop_workload
 from gpu.admin.base import ActionAdmin, ForOperators
@@ -41,12 +40,10 @@ class WorkloadAdmin(ActionAdmin[Workload]):
     @admin.action(description="Release (for good)")
     def release(self, request: HttpRequest, workloads: QuerySet[Workload]) -> HttpResponse | None:
         if "confirmed" not in request.POST:
-            context: dict[str, Any] = {
-                "title": "Release these workloads?",
-                "workloads": workloads[:200],
-            }
-            context |= {**self.admin_site.each_context(request), "opts": self.opts}
-            return TemplateResponse(request, "admin/confirm_release.html", context)
+            title = "Release these workloads?"
+            return self.page(
+                request, "admin/confirm_release.html", title, workloads=workloads[:200]
+            )
         self.for_each(
             request, workloads, lambda a, w: release_workload(actor=a, workload=w), "Releasing"
         )

@@ -21,13 +21,15 @@ class GrantSerializer(serializers.ModelSerializer[Grant]):
     class Meta:
         model = Grant
         fields = [
-            *("id", "project", "product", "count", "phase", "note"),
+            *("id", "project", "product", "count", "borrow", "priority_class", "phase", "note"),
             *("starts_at", "ends_at", "revoked_at", "created_at"),
         ]
 
 
 class GrantChange(Input):
     count = serializers.IntegerField()
+    borrow = serializers.IntegerField(required=False)
+    priority_class = serializers.CharField(required=False, allow_blank=True)
     starts_at = Moment(required=False, allow_null=True)
     ends_at = Moment(required=False, allow_null=True)
     note = serializers.CharField(required=False, allow_blank=True)

@@ -1,13 +1,18 @@
 """Every error as an RFC 9457 problem document."""
 
+import logging
 from http import HTTPStatus
 from typing import Any
 
+from django.core.exceptions import TooManyFieldsSent
+from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework import exceptions
 
 from gpu.rules import refusals
+
+logger = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -39,10 +44,12 @@ def problem(status: int, code: str, detail: str, **extra: Any) -> JsonResponse:
     return JsonResponse(body, status=status, content_type=MEDIA_TYPE)
 
 
-def handle(error: Exception, context: Any) -> JsonResponse | None:
+def handle(error: Exception, context: Any) -> JsonResponse:
     if isinstance(error, refusals.Refusal):
         extra = error.figures | ({"errors": error.errors} if error.errors else {})
         return problem(_STATUS.get(type(error), 409), error.code, error.detail, **extra)
+    if isinstance(error, TooManyFieldsSent):
+        return problem(400, "invalid", "The request has too many parameters.")
     if isinstance(error, Http404):
         return problem(404, "not_found", "There is no such thing, or it is not yours to see.")
     if isinstance(error, exceptions.ValidationError) and isinstance(error.detail, dict):
@@ -57,7 +64,10 @@ def handle(error: Exception, context: Any) -> JsonResponse | None:
         if error.status_code == 401:
             response["WWW-Authenticate"] = "Bearer"
         return response
-    return None
+    logger.error("Could not answer a request", exc_info=error)
+    if isinstance(error, OperationalError | InterfaceError):
+        return problem(503, "database_unavailable", "The portal's database is down. Try again.")
+    return problem(500, "internal_error", "The fault is the portal's, and has been logged.")
 
 
 @csrf_exempt

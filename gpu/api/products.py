@@ -2,11 +2,18 @@ from typing import Any
 
 import django_filters
 from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
 
-from gpu.api.base import SLUG, Resource
-from gpu.models import Product
+from gpu.actions.permissions import require_operator
+from gpu.actions.products import save_product
+from gpu.api.base import SLUG, Resource, assign
+from gpu.api.fields import Input, named
+from gpu.models import Cluster, Product
 from gpu.models.fields import choices
+from gpu.models.products import backend_choices
 from gpu.rules.offers import Boundary
 
 BOUNDARIES = choices(Boundary)
@@ -19,8 +26,10 @@ class IsolationSerializer(serializers.Serializer[Any]):
 
 class ProductSerializer(serializers.ModelSerializer[Product]):
     cluster = serializers.CharField(source="cluster.slug")
-    kinds = serializers.ListField(source="mechanism.kinds", child=serializers.CharField())
+    kinds = serializers.ListField(child=serializers.CharField())
     isolation = IsolationSerializer()
+    problem = serializers.CharField(allow_blank=True, help_text="Why nobody can launch it.")
+    settings = serializers.DictField()
     available = serializers.IntegerField(
         allow_null=True, help_text="Units free on the cluster now. Null if that is unknown."
     )
@@ -31,7 +40,33 @@ class ProductSerializer(serializers.ModelSerializer[Product]):
             *("slug", "name", "cluster", "backend", "kinds", "enabled", "good_for", "notes"),
             *("gpu_model", "memory_mib", "compute_percent", "isolation", "available", "quota_key"),
             *("default_cpu", "max_cpu", "default_memory", "max_memory"),
+            *("max_gpus", "max_runtime", "on_demand", "problem", "settings"),
         ]
+
+
+class ProductChange(Input):
+    name = serializers.CharField()
+    gpu_model = serializers.CharField()
+    settings = serializers.DictField(help_text="The back end's own. They are replaced as a whole.")
+    memory_mib = serializers.IntegerField(required=False, help_text="Unless the settings fix it.")
+    compute_percent = serializers.IntegerField(required=False)
+    good_for = serializers.CharField(required=False, allow_blank=True)
+    enabled = serializers.BooleanField(required=False)
+    only_kinds = serializers.ListField(child=serializers.CharField(), required=False)
+    default_cpu = serializers.CharField(required=False)
+    max_cpu = serializers.CharField(required=False)
+    default_memory = serializers.CharField(required=False)
+    max_memory = serializers.CharField(required=False)
+    max_runtime = serializers.IntegerField(required=False)
+
+
+class Proposal(ProductChange):
+    slug = serializers.CharField()
+    backend = serializers.ChoiceField(backend_choices())
+
+
+class NewProduct(Proposal):
+    cluster = serializers.CharField()
 
 
 class ProductFilter(django_filters.FilterSet):  # type: ignore[misc]
@@ -39,7 +74,7 @@ class ProductFilter(django_filters.FilterSet):  # type: ignore[misc]
 
 
 class Products(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Product]):
-    """The catalog."""
+    """The catalog. Operators add to it and change it."""
 
     queryset = Product.objects.none()
     serializer_class = ProductSerializer
@@ -48,3 +83,15 @@ class Products(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Produc
 
     def visible(self) -> QuerySet[Product]:
         return Product.objects.visible_to(self.actor).select_related("cluster__status")
+
+    @extend_schema(request=NewProduct, responses={201: ProductSerializer})
+    def create(self, request: Request) -> Response:
+        require_operator(self.actor)
+        body = self.parse(NewProduct)
+        body["cluster"] = named(Cluster.objects.all(), "cluster", slug=body["cluster"])
+        return self.show(save_product(actor=self.actor, product=Product(**body)), 201)
+
+    @extend_schema(request=ProductChange)
+    def partial_update(self, request: Request, slug: str) -> Response:
+        product = assign(self.get_object(), self.parse(ProductChange, partial=True))
+        return self.show(save_product(actor=self.actor, product=product))

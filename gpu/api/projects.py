@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from gpu.actions.permissions import require_operator
 from gpu.actions.projects import save_project
-from gpu.api.base import PAGING, SLUG, Resource, assign
+from gpu.api.base import PAGING, SLUG, Resource, assign, one_page
 from gpu.api.fields import Input, named
 from gpu.models import Cluster, Project
 from gpu.models.accounts import entitlements_of
@@ -27,7 +27,7 @@ class ProjectSerializer(serializers.ModelSerializer[Project]):
         model = Project
         fields = [
             *("slug", "name", "cluster", "namespace", "quota_mode", "cpu_cap", "memory_cap"),
-            *("contact", "stale", "observed_at", "created_at"),
+            *("local_queue", "volcano_queue", "contact", "stale", "observed_at", "created_at"),
         ]
 
 
@@ -36,6 +36,8 @@ class ProjectChange(Input):
     quota_mode = serializers.ChoiceField(choices(QuotaMode), required=False, allow_blank=True)
     cpu_cap = serializers.CharField(required=False, allow_blank=True)
     memory_cap = serializers.CharField(required=False, allow_blank=True)
+    local_queue = serializers.CharField(required=False, allow_blank=True)
+    volcano_queue = serializers.CharField(required=False, allow_blank=True)
 
 
 class NewProject(ProjectChange):
@@ -50,6 +52,9 @@ class EntitlementSerializer(serializers.Serializer[Any]):
     used = serializers.IntegerField()
     free = serializers.IntegerField()
     queued = serializers.IntegerField()
+    borrow = serializers.IntegerField(
+        help_text="Room above `limit` for jobs that go through Kueue."
+    )
     outside = serializers.IntegerField(help_text="The part of `used` not made by the portal.")
     limited_by = serializers.CharField(
         allow_blank=True, help_text="`grants`, or the ResourceQuota that leaves the least room."
@@ -84,5 +89,4 @@ class Projects(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Projec
     def entitlements(self, request: Request, slug: str) -> Response:
         """What the project may hold of each product, and what it holds. Always one page."""
         lines = [line for _, line in entitlements_of(self.get_object())]
-        results = EntitlementSerializer(lines, many=True).data
-        return Response({"next": None, "previous": None, "results": results})
+        return one_page(EntitlementSerializer(lines, many=True).data)

@@ -51,7 +51,8 @@ class Tokens(mixins.ListModelMixin, Resource[ApiToken]):
         body = self.parse(NewToken)
         if body.get("project"):
             body["project"] = project_named(body["project"], self.actor)
-        token, secret = create_token(actor=self.actor, **body)
+        parent = request.auth.expires_at if isinstance(request.auth, ApiToken) else None
+        token, secret = create_token(actor=self.actor, not_after=parent, **body)
         return Response({**TokenSerializer(token).data, "token": secret}, 201)
 
     def destroy(self, request: Request, pk: str) -> Response:

@@ -3,10 +3,21 @@ from django.urls import path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
-from gpu.api import grants, images, members, problems, products, projects, tokens, workloads
+from gpu.api import (
+    clusters,
+    grants,
+    images,
+    members,
+    problems,
+    products,
+    projects,
+    tokens,
+    workloads,
+)
 from gpu.api.base import SLUG
 
 router = SimpleRouter()
+router.register("clusters", clusters.Clusters, "api-cluster")
 router.register("products", products.Products, "api-product")
 router.register("ready-images", images.ReadyImages, "api-image")
 router.register("projects", projects.Projects, "api-project")

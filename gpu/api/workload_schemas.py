@@ -20,7 +20,9 @@ class DefinitionFields(Input):
     """Only the types are checked here. The rules check the values, for the form as well."""
 
     image = serializers.CharField(allow_blank=True, help_text="A tag is pinned to its digest.")
-    kind = serializers.CharField(required=False, help_text="`service` by default.")
+    kind = serializers.CharField(
+        required=False, help_text="`service` (the default), `job` or `vm`."
+    )
     command = Command(
         required=False,
         allow_null=True,
@@ -30,12 +32,18 @@ class DefinitionFields(Input):
         child=Text(), required=False, help_text="With no command, the image's entrypoint is kept."
     )
     env = serializers.DictField(child=Text(), required=False)
-    gpus = _whole("Units of the product. 1 by default.")
+    gpus = _whole("Units of the product for each worker. 1 by default.")
     cpu = serializers.CharField(required=False, help_text="Cores, such as `2` or `500m`.")
     memory = serializers.CharField(required=False, help_text="RAM, such as `16Gi`.")
     port = _whole("It counts as running only once this port answers.", allow_null=True)
     health_path = serializers.CharField(required=False, allow_blank=True)
     max_wait = _whole("Seconds after which it stops waiting for a GPU.", allow_null=True)
+    workers = _whole("A job's workers start all together or not at all. 1 by default.")
+    retries = _whole("How many more times a job is tried if it fails. 0 by default.")
+    max_runtime = _whole("Seconds for which a job may run. A day by default.", allow_null=True)
+    ssh_keys = serializers.ListField(
+        child=Text(), required=False, help_text="OpenSSH public keys for a `vm`."
+    )
 
 
 class WorkloadChange(DefinitionFields):
@@ -65,7 +73,7 @@ class Launch(WorkloadChange, Start):
 SHOWN = [
     *("name", "spec", "state", "reason", "message", "detail", "queue_position"),
     *("created_at", "state_since", "owner__username", "product__slug"),
-    *("run__node", "run__exit_code", "run__held_from", "run__ended_at"),
+    *("run__node", "run__address", "run__exit_code", "run__held_from", "run__ended_at"),
     *("project__slug", "project__namespace"),
     *("project__status__watch_error", "project__status__observed_at"),
     *("project__cluster__status__error", "project__cluster__status__observed_at"),
@@ -79,6 +87,16 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
     namespace = serializers.CharField(source="project.namespace")
     reason = serializers.CharField(help_text="Stable. New ones may be added.")
     node = serializers.SerializerMethodField()
+    address = serializers.SerializerMethodField(help_text="A running `vm`'s IP address.")
+    expected_start = serializers.DateTimeField(
+        default=None, allow_null=True, help_text="Null if there is no basis for an estimate."
+    )
+    expires_at = serializers.DateTimeField(
+        default=None, allow_null=True, help_text="Null if it has no lease."
+    )
+    app_url = serializers.URLField(
+        default=None, allow_null=True, help_text="Null if it has no address on the web."
+    )
     exit_code = serializers.IntegerField(source="run.exit_code", allow_null=True)
     started_at = serializers.DateTimeField(source="run.held_from", allow_null=True)
     ended_at = serializers.DateTimeField(source="run.ended_at", allow_null=True)
@@ -92,7 +110,8 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
         fields = [
             *("id", "name", "project", "product", "owner", "namespace"),
             *("state", "reason", "message", "detail", "finished", "stale", "observed_at"),
-            *("node", "exit_code", "queue_position"),
+            *("node", "address", "exit_code", "queue_position"),
+            *("expected_start", "expires_at", "app_url"),
             *("created_at", "state_since", "started_at", "ended_at"),
         ]
 
@@ -101,6 +120,9 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
         for name, field in definition.items():
             field.source, field.required = f"definition.{name}", True
         return super().get_fields() | definition
+
+    def get_address(self, workload: Workload) -> str | None:
+        return (workload.run.address if workload.run and workload.is_active else "") or None
 
     def get_node(self, workload: Workload) -> str | None:
         return (workload.run and workload.run.node) or None

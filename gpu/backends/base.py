@@ -1,29 +1,29 @@
 """What the rest of the portal may ask of a back end."""
 
-import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
+from gpu.backends.settings import Setting
+from gpu.rules import names
 from gpu.rules.definitions import Definition
 from gpu.rules.entitlement import Meter
 from gpu.rules.hardware import Hardware
 from gpu.rules.objects import Obj
-from gpu.rules.offers import Capacity, Isolation, Offer
+from gpu.rules.offers import Capacity, Isolation, Offer, Scheduling
 from gpu.rules.ownership import Identity
 from gpu.rules.refusals import Problems
 from gpu.rules.states import Kind
 
 
 @dataclass(frozen=True)
-class Setting:
-    """One of a back end's own product settings. The admin form is built from these."""
+class Order:
+    """Everything that a manifest is made from."""
 
-    name: str
-    label: str
-    help: str
-    pattern: re.Pattern[str]
-    default: str = ""
-    required: bool = True
+    offer: Offer
+    definition: Definition
+    identity: Identity
+    scheduling: Scheduling
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,18 @@ class SliceTerms:
 class Backend(ABC):
     key: str
     label: str
-    kinds: tuple[Kind, ...]
+    #: One line that helps an operator to choose it.
+    summary: str
+    kinds: tuple[Kind, ...] = (Kind.SERVICE, Kind.JOB)
     settings: tuple[Setting, ...]
+    #: The settings that say which hardware a product is on.
+    hardware_settings: tuple[str, ...]
+    #: Fields of the offer that an operator does not give: `derive` does, or they do not vary.
+    derived: tuple[str, ...] = ()
+    #: The types of object that it needs beyond the core ones.
+    needs: tuple[str, ...] = ()
+    #: Its jobs are Jobs. If not, they have one worker and cannot go through a queueing engine.
+    native_jobs = True
 
     @abstractmethod
     def isolation(self, offer: Offer) -> Isolation: ...
@@ -53,30 +63,55 @@ class Backend(ABC):
     def meter(self, offer: Offer) -> Meter: ...
 
     @abstractmethod
-    def render(self, offer: Offer, definition: Definition, identity: Identity) -> list[Obj]:
+    def render(self, order: Order) -> list[Obj]:
         """The objects to create, in order. The last one owns the pods."""
 
     @abstractmethod
-    def capacity(self, offer: Offer, hardware: Hardware) -> Capacity: ...
+    def capacity(self, offer: Offer, hardware: Hardware) -> Capacity | None:
+        """None if it cannot be counted."""
 
     @abstractmethod
     def units_in(self, offer: Offer, obj: Obj) -> int:
         """How many units of this very product a stranger's object holds."""
 
+    @abstractmethod
+    def discover(self, hardware: Hardware) -> Iterator[Offer]:
+        """The products that this hardware could carry. Repeats do no harm."""
+
     def max_gpus(self, offer: Offer) -> int:
-        return 1
+        return int(offer.settings.get("per_node", 1))
+
+    def is_on_demand(self, offer: Offer) -> bool:
+        return bool(offer.settings.get("on_demand"))
 
     def exclusive_names(self, offer: Offer) -> dict[str, str]:
         """The settings whose values no other product on the cluster may share."""
         return {}
 
-    def check_offer(self, offer: Offer, problems: Problems) -> None:
+    def clean_offer(self, offer: Offer, problems: Problems) -> Offer:
+        """The offer as it is to be stored. What is wrong with it goes into `problems`."""
+        cleaned = {}
         for setting in self.settings:
-            value = offer.settings.get(setting.name, "")
-            if not value and setting.required:
-                problems[setting.name] = "This field is required."
-            elif value and (len(value) > 200 or not setting.pattern.fullmatch(value)):
-                problems[setting.name] = f"Kubernetes would not accept “{value[:60]}” here."
+            with problems.on(setting.name):
+                cleaned[setting.name] = setting.clean(offer.settings.get(setting.name))
+        for name in offer.settings.keys() - {setting.name for setting in self.settings}:
+            problems[name[:50]] = "This back end has no such setting."
+        if problems:
+            return offer
+        offer = self.derive(replace(offer, settings=cleaned))
+        self.check_offer(offer, problems)
+        return offer
+
+    def derive(self, offer: Offer) -> Offer:
+        return offer
+
+    def check_offer(self, offer: Offer, problems: Problems) -> None:
+        """Report settings that are each valid, but wrong together."""
+        return
+
+    def check_definition(self, definition: Definition, problems: Problems) -> None:
+        """Report what this back end cannot run."""
+        return
 
     def warnings(self, offer: Offer, definition: Definition) -> list[str]:
         return []
@@ -95,3 +130,19 @@ class Backend(ABC):
 
     def slice_terms(self, offer: Offer) -> SliceTerms | None:
         return None
+
+    def propose(
+        self,
+        model: str,
+        suffix: str,
+        label: str,
+        memory_mib: int,
+        share: int = 100,
+        **settings: object,
+    ) -> Offer:
+        """An offer for `discover`, named after a card as its driver spells it."""
+        model = model.replace("-", " ").replace("_", " ")
+        words = [w for w in model.split() if w not in ("NVIDIA", "Tesla", "AMD", "Instinct")]
+        short = words[0] if words else model
+        slug = names.suggest(f"{short} {suffix}", 40)
+        return Offer(slug, f"{short}{label}", self.key, model, memory_mib, share, settings=settings)

@@ -1,14 +1,17 @@
 """The hardened pod that every container back end starts from."""
 
 import re
+from typing import Any
 
+from gpu.backends.base import Order
 from gpu.rules import quantities
 from gpu.rules.definitions import Definition
 from gpu.rules.objects import Obj
-from gpu.rules.ownership import Identity
+from gpu.rules.offers import Offer
 
 CONTAINER = "workload"
 NONROOT = 65532
+NVIDIA = "nvidia.com/gpu"
 HOME = "/home/user"
 
 
@@ -17,7 +20,24 @@ def literal(text: str) -> str:
     return re.sub(r"\$(?=[$(])", "$$", text)
 
 
-def pod_spec(definition: Definition, *, taint: str = "nvidia.com/gpu") -> Obj:
+def placement(offer: Offer, taint: str, **constraints: Any) -> Obj:
+    """The part of a pod's spec that decides where it may go."""
+    wanted = {
+        "schedulerName": offer.settings.get("scheduler"),
+        "nodeSelector": offer.settings.get("node_labels"),
+        "tolerations": [{"key": taint, "operator": "Exists", "effect": "NoSchedule"}],
+        **constraints,
+    }
+    return {key: value for key, value in wanted.items() if value}
+
+
+def priority(order: Order) -> Obj:
+    name = order.scheduling.priority_class
+    return {"priorityClassName": name} if name else {}
+
+
+def pod_spec(order: Order, placed: Obj) -> Obj:
+    definition = order.definition
     # Memory-backed volumes count against the container's limit, so this takes nothing extra.
     shared_memory = quantities.format_bytes(quantities.parse(definition.memory) // 2)
     return {
@@ -31,27 +51,13 @@ def pod_spec(definition: Definition, *, taint: str = "nvidia.com/gpu") -> Obj:
             "fsGroupChangePolicy": "OnRootMismatch",
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        "tolerations": [{"key": taint, "operator": "Exists", "effect": "NoSchedule"}],
+        **placed,
+        **priority(order),
         "containers": [_container(definition)],
         "volumes": [
             {"name": "home", "emptyDir": {}},
             {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": shared_memory}},
         ],
-    }
-
-
-def deployment(identity: Identity, metadata: Obj, pod: Obj) -> Obj:
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": identity.name, "namespace": identity.namespace, **metadata},
-        "spec": {
-            "replicas": 1,
-            # A rolling update would need a second GPU while the first is still held.
-            "strategy": {"type": "Recreate"},
-            "selector": {"matchLabels": identity.selector},
-            "template": {"metadata": metadata, "spec": pod},
-        },
     }
 
 

@@ -2,20 +2,20 @@
 
 import hashlib
 import json
-import re
-from fractions import Fraction
+from collections.abc import Iterator
 
-from gpu.backends import pods
-from gpu.backends.base import Backend, Setting, SliceTerms
+from gpu.backends import claims, owners, pods, run_once
+from gpu.backends.base import Order, SliceTerms
+from gpu.backends.settings import Text
 from gpu.rules import names, usage
 from gpu.rules.definitions import Definition
-from gpu.rules.entitlement import Meter
 from gpu.rules.hardware import Hardware
 from gpu.rules.images import parse_image
-from gpu.rules.objects import Obj, dig
+from gpu.rules.objects import Obj, labels_of
 from gpu.rules.offers import Boundary, Capacity, Isolation, Offer
-from gpu.rules.ownership import NAME_LABEL, Identity
+from gpu.rules.ownership import NAME_LABEL
 from gpu.rules.quantities import MIB
+from gpu.rules.refusals import Problems
 from gpu.rules.states import Kind
 
 DRIVER = "hami-core-gpu.project-hami.io"
@@ -26,31 +26,30 @@ HASH_ANNOTATION = "kube-dc.com/gpu-workload-hash"
 MEMORY_ANNOTATION = "kube-dc.com/gpu-memory-mib"
 CORES_ANNOTATION = "kube-dc.com/gpu-core-percent"
 
-_GATE = "DRAConsumableCapacity"
 
-
-class SharedSlice(Backend):
+class SharedSlice(claims.ClaimBackend):
     key = "shared_slice"
-    label = "Shared slice (Kube-DC contract, HAMi DRA)"
-    kinds = (Kind.SERVICE,)
+    label = "Shared slice"
+    summary = "A fixed part of a card's memory and compute, by HAMi's DRA driver, as on Kube-DC."
+    native_jobs = False
+    hardware_settings = ("product_name",)
     settings = (
-        Setting(
+        Text(
             "device_class",
             "DeviceClass",
             "This product's own class, such as kube-dc-nvidia-v100-shared-8g.",
-            names.SUBDOMAIN,
+            pattern=names.SUBDOMAIN,
         ),
-        Setting(
+        Text(
             "profile",
             "GPU profile",
             f"The value of the {PROFILE_LABEL} label, such as nvidia-v100-hami.",
-            names.LABEL_VALUE,
+            pattern=names.LABEL_VALUE,
         ),
-        Setting(
+        Text(
             "product_name",
             "Card",
             "The productName that the driver publishes, such as Tesla V100-PCIE-32GB.",
-            re.compile(r"[ -~]{1,64}"),
         ),
     )
 
@@ -68,17 +67,19 @@ class SharedSlice(Backend):
             "For a hard boundary, use a dedicated GPU VM.",
         ]
 
-    def meter(self, offer: Offer) -> Meter:
-        return Meter(usage.device_key(offer.settings["device_class"]))
-
     def exclusive_names(self, offer: Offer) -> dict[str, str]:
-        return {name: offer.settings[name] for name in ("device_class", "profile")}
+        return super().exclusive_names(offer) | {"profile": offer.settings["profile"]}
 
-    def render(self, offer: Offer, definition: Definition, identity: Identity) -> list[Obj]:
-        template_name = f"{identity.name}-gpu"
-        pod = pods.pod_spec(definition)
-        pod["containers"][0]["resources"]["claims"] = [{"name": "gpu"}]
-        pod["resourceClaims"] = [{"name": "gpu", "resourceClaimTemplateName": template_name}]
+    def check_definition(self, definition: Definition, problems: Problems) -> None:
+        if definition.kind == Kind.JOB and not definition.command:
+            problems.setdefault("command", "On a shared slice, a job has to state its command.")
+
+    def render(self, order: Order) -> list[Obj]:
+        offer, identity = order.offer, order.identity
+        name = f"{identity.name}-gpu"
+        pod = pods.pod_spec(order, pods.placement(offer, pods.NVIDIA))
+        claims.use_template(pod, name)
+        gate = run_once.wrap(order, pod) if order.definition.kind == Kind.JOB else []
 
         # The contract compares whole label maps, so all four places share this one.
         metadata = {
@@ -94,84 +95,61 @@ class SharedSlice(Backend):
                 CORES_ANNOTATION: str(offer.compute_percent),
             },
         }
-        request = {
-            "deviceClassName": offer.settings["device_class"],
-            "allocationMode": "ExactCount",
-            "count": 1,
-            # A capacity that is left out takes all that the card has of it.
-            "capacity": {
-                "requests": {"memory": f"{offer.memory_mib}Mi", "cores": str(offer.compute_percent)}
-            },
-        }
-        template = {
-            "apiVersion": "resource.k8s.io/v1",
-            "kind": "ResourceClaimTemplate",
-            "metadata": {"name": template_name, "namespace": identity.namespace, **metadata},
-            "spec": {
-                "metadata": metadata,
-                "spec": {"devices": {"requests": [{"name": "gpu", "exactly": request}]}},
-            },
-        }
-        return [template, pods.deployment(identity, metadata, pod)]
+        device_class = offer.settings["device_class"]
+        template = claims.template(name, identity, metadata, device_class, 1, _size(offer))
+        return [template, *gate, owners.deployment(identity, metadata, pod)]
 
     def capacity(self, offer: Offer, hardware: Hardware) -> Capacity:
-        if offer.settings["device_class"] not in hardware.device_classes:
-            return Capacity(0, 0)
-        size = {
-            "memory": Fraction(offer.memory_mib * MIB),
-            "cores": Fraction(offer.compute_percent),
-        }
-        cards = [
+        cards = (
             device
             for device in hardware.devices
-            if device.driver == DRIVER
+            if offer.settings["device_class"] in hardware.device_classes
+            and device.driver == DRIVER
             and device.shareable
             and device.attributes.get("productName") == offer.settings["product_name"]
-        ]
-        return Capacity(
-            total=sum(card.shares(size, free=False) for card in cards),
-            free=sum(card.shares(size, free=True) for card in cards),
+        )
+        return hardware.claimable(
+            pods.placement(offer, pods.NVIDIA), cards, usage.read(_size(offer))
         )
 
-    def units_in(self, offer: Offer, obj: Obj) -> int:
-        return int(usage.usage_of(obj).get(self.meter(offer).key, 0))
+    def discover(self, hardware: Hardware) -> Iterator[Offer]:
+        """A quarter of each card. A slice's size is written nowhere on the cluster."""
+        for card in hardware.devices:
+            if card.driver == DRIVER and card.shareable:
+                model = str(card.attributes.get("productName", "GPU"))
+                mib = int(card.capacity.get("memory", 0) / MIB / 4)
+                offer = self.propose(model, f"shared {mib // 1024}g", " slice", mib, 25)
+                offer.settings.update(
+                    device_class=offer.slug, profile=offer.slug, product_name=model
+                )
+                for name, found in hardware.device_classes.items():
+                    if PROFILE_LABEL in labels_of(found) and model in json.dumps(found.get("spec")):
+                        offer.settings.update(
+                            device_class=name, profile=labels_of(found)[PROFILE_LABEL]
+                        )
+                yield offer
 
     def warnings(self, offer: Offer, definition: Definition) -> list[str]:
         if parse_image(definition.image).looks_like_musl:
             return ["This looks like a musl image. A shared slice needs one built on glibc."]
         return []
 
-    def lost_in_storage(self, sent: Obj, stored: Obj) -> str | None:
-        path = ("spec", "spec", "devices", "requests", 0, "exactly", "capacity")
-        if dig(sent, *path) and not dig(stored, *path):
-            return f"It dropped the slice's size, because its {_GATE} feature gate is off."
-        return None
-
     def explain_refusal(self, words: str) -> str:
         if "denied" in words and "capacity" in words.lower():
             return (
-                f"Its policy did not accept the slice's size: either its {_GATE} feature gate is "
-                "off, or the product's size differs from the one in the policy."
+                f"Its policy did not accept the slice's size: either its {claims.GATE} feature "
+                "gate is off, or the product's size differs from the one in the policy."
             )
         return ""
 
     def cluster_objects(self, offer: Offer) -> list[Obj]:
-        expression = (
-            f'device.driver == "{DRIVER}" && device.allowMultipleAllocations && '
-            f'device.attributes["{DRIVER}"].productName == '
-            + json.dumps(offer.settings["product_name"])
+        settings = offer.settings
+        card = {"productName": settings["product_name"]}
+        made = claims.device_class(
+            settings["device_class"], DRIVER, card, "device.allowMultipleAllocations"
         )
-        return [
-            {
-                "apiVersion": "resource.k8s.io/v1",
-                "kind": "DeviceClass",
-                "metadata": {
-                    "name": offer.settings["device_class"],
-                    "labels": {PROFILE_LABEL: offer.settings["profile"]},
-                },
-                "spec": {"selectors": [{"cel": {"expression": expression}}]},
-            }
-        ]
+        made["metadata"]["labels"] = {PROFILE_LABEL: settings["profile"]}
+        return [made]
 
     def slice_terms(self, offer: Offer) -> SliceTerms:
         return SliceTerms(
@@ -180,3 +158,8 @@ class SharedSlice(Backend):
             offer.memory_mib,
             offer.compute_percent,
         )
+
+
+def _size(offer: Offer) -> dict[str, str]:
+    # A capacity that is left out takes all that the card has of it.
+    return {"memory": f"{offer.memory_mib}Mi", "cores": str(offer.compute_percent)}

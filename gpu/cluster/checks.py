@@ -7,6 +7,7 @@ from gpu.cluster.client import Kube
 from gpu.cluster.errors import ClusterError
 from gpu.clusterconfig import rbac
 from gpu.models import Cluster
+from gpu.rules.apitypes import TYPES
 from gpu.rules.objects import Obj
 from gpu.rules.states import QuotaMode
 
@@ -21,12 +22,17 @@ def check_connection(cluster: Cluster) -> ConnectionReport:
     kube = Kube(cluster)
     managed = cluster.quota_mode == QuotaMode.MANAGED
     project = None if managed else cluster.projects.first()
+    in_use = cluster.types_in_use() - {"QueueView"} if cluster.pk else set()
+    groups = {TYPES[name].version.partition("/")[0] for name in in_use}
+    rules = rbac.NAMESPACED_RULES + [r for r in rbac.ADD_ON_RULES if r["apiGroups"][0] in groups]
     try:
         connected = f"Connected to Kubernetes {kube.version()}."
+        if lacking := sorted({TYPES[name].provider for name in in_use & {*kube.missing_types()}}):
+            return ConnectionReport(False, f"{connected} It lacks {' and '.join(lacking)}.")
         if managed:
-            missing = list(_missing(kube, rbac.NAMESPACED_RULES + rbac.MANAGED_RULES, ""))
+            missing = list(_missing(kube, rules + rbac.MANAGED_RULES, ""))
         elif project:
-            missing = list(_missing(kube, rbac.NAMESPACED_RULES, project.namespace))
+            missing = list(_missing(kube, rules, project.namespace))
         else:
             # The version is public, so this is what proves the credentials.
             kube.may("get", "", "pods", "default")

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from gpu.cluster.errors import ClusterError
-from gpu.cluster.kinds import path_of
 from gpu.cluster.transport import Transport
 from gpu.models import Cluster
-from gpu.rules.objects import Obj, name_of, uid_of
+from gpu.rules.apitypes import header_of, missing_from, path_of
+from gpu.rules.objects import Obj, name_of, type_of, uid_of
 
 _PAGE = 500
 
@@ -32,33 +32,45 @@ class Kube:
     def version(self) -> str:
         return str(self._call("GET", "/version").get("gitVersion", "unknown"))
 
-    def get(self, kind: str, namespace: str, name: str) -> Obj | None:
+    def missing_types(self) -> list[str]:
+        groups = self._call("GET", "/apis").get("groups", [])
+        return missing_from({v["groupVersion"] for group in groups for v in group["versions"]})
+
+    def get(self, type_name: str, namespace: str, name: str) -> Obj | None:
         with _gone_is_fine():
-            return self._call("GET", path_of(kind, namespace, name))
+            return self._call("GET", path_of(type_name, namespace, name))
         return None
 
-    def pages(self, kind: str, namespace: str = "", **query: str) -> Iterator[Obj]:
-        """A consistent list, a page at a time. Its items are given their `kind`."""
+    def pages(self, type_name: str, namespace: str = "", **query: str) -> Iterator[Obj]:
+        """A consistent list, a page at a time."""
         cursor: dict[str, str] = {}
         while True:
-            page = self._call("GET", path_of(kind, namespace), {**query, **cursor, "limit": _PAGE})
-            page["items"] = [item | {"kind": kind} for item in page.get("items") or []]
+            page = self._call(
+                "GET", path_of(type_name, namespace), {**query, **cursor, "limit": _PAGE}
+            )
+            page["items"] = [item | header_of(type_name) for item in page.get("items") or []]
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
             cursor = {"continue": token}
 
-    def find(self, kind: str, namespace: str, labels: dict[str, str]) -> list[Obj]:
-        """The objects with these labels. A cluster that lacks the kind has none."""
+    def find(self, type_name: str, namespace: str, labels: dict[str, str]) -> list[Obj]:
+        """The objects with these labels."""
         selector = ",".join(f"{key}={value}" for key, value in labels.items())
-        with _gone_is_fine():
-            pages = self.pages(kind, namespace, labelSelector=selector)
-            return [item for page in pages for item in page["items"]]
-        return []
+        pages = self.pages(type_name, namespace, labelSelector=selector)
+        return [item for page in pages for item in page["items"]]
 
     def create(self, obj: Obj, *, dry_run: bool = False) -> Obj:
         query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
-        return self._call("POST", path_of(obj["kind"], _namespace(obj)), query, obj)
+        return self._call("POST", path_of(type_of(obj), _namespace(obj)), query, obj)
+
+    def ensure(self, obj: Obj) -> None:
+        """Create it, unless something of its name is there."""
+        try:
+            self.create(obj)
+        except ClusterError as error:
+            if not error.already_exists:
+                raise
 
     def replace(self, obj: Obj) -> Obj:
         return self._call("PUT", _path(obj), body=obj)
@@ -80,12 +92,24 @@ class Kube:
         with _gone_is_fine(404, 409):
             self._call("DELETE", _path(obj), body=options)
 
-    def log_tail(self, pod: Obj, *, lines: int, max_bytes: int, previous: bool = False) -> str:
+    def queue_positions(self, namespace: str, queue: str) -> dict[str, int]:
+        """By Job UID, the place of each job that waits in a Kueue LocalQueue. 1 is next."""
+        listed = self._call("GET", f"{path_of('QueueView', namespace, queue)}/pendingworkloads")
+        return {
+            owner["uid"]: item.get("positionInClusterQueue", 0) + 1
+            for item in listed.get("items") or []
+            for owner in item["metadata"].get("ownerReferences", [])
+        }
+
+    def log_tail(
+        self, pod: Obj, container: str, lines: int, max_bytes: int, *, previous: bool
+    ) -> str:
         query = {
             "tailLines": lines,
             "previous": str(previous).lower(),
             "limitBytes": 64 * max_bytes,
         }
+        query |= {"container": container} if container else {}
         tail = b""
         with self.transport.open("GET", f"{_path(pod)}/log", query) as response:
             for chunk in response.stream(2**16):
@@ -126,7 +150,7 @@ def _namespace(obj: Obj) -> str:
 
 
 def _path(obj: Obj) -> str:
-    return path_of(obj["kind"], _namespace(obj), name_of(obj))
+    return path_of(type_of(obj), _namespace(obj), name_of(obj))
 
 
 @contextmanager

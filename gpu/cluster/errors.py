@@ -1,5 +1,7 @@
 import json
 
+from gpu.rules.diagnosis.admission import PASSING
+
 
 class ClusterError(Exception):
     """A failed call. With status 0 there was no answer, so it may or may not have happened."""
@@ -26,7 +28,6 @@ class ClusterError(Exception):
     @property
     def is_final(self) -> bool:
         """The same request would be refused again."""
-        quota_passes = (
-            "exceeded quota" in self.message or "status unknown for quota" in self.message
-        )
-        return self.status in (400, 403, 404, 413, 422) and not quota_passes
+        passing = "exceeded quota" in self.message or PASSING.search(self.message)
+        # An answer with no reason comes from a proxy, and not from Kubernetes.
+        return self.status in (400, 403, 404, 413, 422) and bool(self.reason) and not passing

@@ -1,4 +1,4 @@
-"""List and watch one kind of object, for as long as it takes."""
+"""List and watch one type of object, for as long as it takes."""
 
 import json
 import logging
@@ -13,24 +13,24 @@ from django.conf import settings
 
 from gpu.cluster.client import Kube
 from gpu.cluster.errors import ClusterError
-from gpu.cluster.kinds import path_of
 from gpu.cluster.trimming import trim
+from gpu.rules.apitypes import path_of
 from gpu.rules.objects import Obj, uid_of
 
 logger = logging.getLogger(__name__)
 
 #: The server ends each watch after about this long. Silence for longer means a dead link.
 WATCH_SECONDS = 30
-_FILTERS = {"Event": {"fieldSelector": "type=Warning,involvedObject.kind=Pod"}}
+_FILTERS = {"Event": {"fieldSelector": "type=Warning"}}
 
 
 class Feed(threading.Thread):
     def __init__(
-        self, kube: Kube, kind: str, scope: str, on_change: Callable[[Iterable[str]], None]
+        self, kube: Kube, type_name: str, scope: str, on_change: Callable[[Iterable[str]], None]
     ) -> None:
         """`scope` is a namespace, or empty for all. `on_change` is told which ones changed."""
-        super().__init__(name=f"feed {kind} {scope}", daemon=True)
-        self.kind, self.scope = kind, scope
+        super().__init__(name=f"feed {type_name} {scope}", daemon=True)
+        self.type_name, self.scope = type_name, scope
         #: Whether what it holds is current. If not, `error` says why, once there is a cause.
         self.synced = False
         self.error = ""
@@ -67,26 +67,29 @@ class Feed(threading.Thread):
             while not self._stopping.is_set():
                 version = self._watch(version)
         except ClusterError as error:
-            if error.status == 404 and error.reason:
-                # The cluster does not have this API, so it has no such objects.
-                self._replace({})
-                return 30
             self.synced = False
             if error.status == 410:
                 return 0.1
             self.error = error.message
             self._on_change([self.scope])
-            return 4 if error.status in (401, 403) else 1
+            return 4 if error.status in (401, 403, 404) else 1
         except Exception:
-            logger.exception("The feed of %s failed", self.kind)
-            self.synced, self.error = False, f"The portal could not read its {self.kind} objects."
+            logger.exception("The feed of %s failed", self.type_name)
+            self.synced, self.error = (
+                False,
+                f"The portal could not read its {self.type_name} objects.",
+            )
         return 5
 
     def _list(self) -> str:
         listed: dict[str, dict[str, Obj]] = defaultdict(dict)
-        for page in self._kube.pages(self.kind, self.scope, **_FILTERS.get(self.kind, {})):
+        for page in self._kube.pages(
+            self.type_name, self.scope, **_FILTERS.get(self.type_name, {})
+        ):
             for item in page["items"]:
-                listed[item["metadata"].get("namespace", "")][uid_of(item)] = trim(self.kind, item)
+                listed[item["metadata"].get("namespace", "")][uid_of(item)] = trim(
+                    self.type_name, item
+                )
         self._replace(listed)
         return str(page["metadata"]["resourceVersion"])
 
@@ -104,9 +107,9 @@ class Feed(threading.Thread):
             "resourceVersion": version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": seconds,
-            **_FILTERS.get(self.kind, {}),
+            **_FILTERS.get(self.type_name, {}),
         }
-        path, patience = path_of(self.kind, self.scope), seconds + settings.CLUSTER_TIMEOUT
+        path, patience = path_of(self.type_name, self.scope), seconds + settings.CLUSTER_TIMEOUT
         with self._kube.transport.open("GET", path, query, patience=patience) as response:
             self._response, rest = response, b""
             try:
@@ -123,7 +126,7 @@ class Feed(threading.Thread):
         if event["type"] == "ERROR":
             raise ClusterError(obj.get("code", 0), obj.get("message", ""))
         if event["type"] != "BOOKMARK":
-            namespace, trimmed = obj["metadata"].get("namespace", ""), trim(self.kind, obj)
+            namespace, trimmed = obj["metadata"].get("namespace", ""), trim(self.type_name, obj)
             with self._lock:
                 group = self._objects.setdefault(namespace, {})
                 before = group.pop(uid_of(obj), None)

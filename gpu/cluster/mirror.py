@@ -5,49 +5,45 @@ from collections.abc import Collection, Iterable
 
 from gpu.cluster.client import Kube
 from gpu.cluster.feeds import Feed
-from gpu.rules.hardware import Hardware
+from gpu.rules.hardware import HARDWARE_TYPES, Hardware
 from gpu.rules.objects import Obj
 
 #: The scope that covers every namespace. As a change, it stands for the cluster's own objects.
 EVERYWHERE = ""
 
-_NAMESPACED = (
-    "Deployment",
-    "ReplicaSet",
-    "Pod",
-    "ResourceClaim",
-    "ResourceClaimTemplate",
-    "ResourceQuota",
-    "LimitRange",
-    "Event",
-)
-_HARDWARE = ("Node", "DeviceClass", "ResourceSlice")
+#: Without all of these in view, nothing can be said about a namespace.
+_ESSENTIAL = {
+    *("Deployment", "ReplicaSet", "Pod", "ResourceClaim", "ResourceClaimTemplate"),
+    *("ResourceQuota", "LimitRange", "Event"),
+}
+_CLUSTER_WIDE = set(HARDWARE_TYPES) - _ESSENTIAL
 
 
 class Mirror:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
-        self._feeds: dict[str, list[Feed]] = {}
-        self._hardware: list[Feed] = []
+        self._feeds: dict[str, dict[str, Feed]] = {}
         self._changed: set[str] = set()
         self._news = threading.Condition()
 
-    def follow(self, scopes: Collection[str]) -> None:
-        """Watch these namespaces and no others; with EVERYWHERE, the hardware too."""
-        for scope in self._feeds.keys() - set(scopes):
-            for feed in self._feeds.pop(scope):
-                feed.stop()
-        for scope in set(scopes) - self._feeds.keys():
-            self._feeds[scope] = self._start(_NAMESPACED, scope)
-        if EVERYWHERE not in scopes:
-            while self._hardware:
-                self._hardware.pop().stop()
-        elif not self._hardware:
-            self._hardware = self._start(_HARDWARE, EVERYWHERE)
+    def follow(
+        self, scopes: Collection[str], extras: Collection[str] = (), missing: Collection[str] = ()
+    ) -> None:
+        """Watch the essential types and `extras`, in these namespaces and no others."""
+        for scope in {*self._feeds, *scopes}:
+            types = {*_ESSENTIAL, *extras, *(_CLUSTER_WIDE if scope == EVERYWHERE else ())}
+            types = types - set(missing) if scope in scopes else set()
+            old = self._feeds.get(scope, {})
+            for type_name in old.keys() - types:
+                old[type_name].stop()
+            new = {name: Feed(self._kube, name, scope, self._note) for name in types - old.keys()}
+            self._feeds[scope] = {name: old.get(name) or new[name] for name in types}
+            for feed in new.values():
+                feed.start()
 
     def relist(self) -> None:
-        for feeds in (*self._feeds.values(), self._hardware):
-            for feed in feeds:
+        for feeds in list(self._feeds.values()):
+            for feed in feeds.values():
                 feed.interrupt()
 
     def changes(self, timeout: float) -> set[str]:
@@ -58,31 +54,29 @@ class Mirror:
         return changed
 
     def is_current(self, namespace: str) -> bool:
+        essential = [f for f in self._feeds_for(namespace) if f.type_name in _ESSENTIAL]
+        return bool(essential) and all(feed.synced for feed in essential)
+
+    def error(self, namespace: str, types: Collection[str] = _ESSENTIAL) -> str:
+        errors = (feed.error for feed in self._feeds_for(namespace) if feed.type_name in types)
+        return min(filter(None, errors), default="")
+
+    def snapshot(self, namespace: str) -> dict[str, list[Obj]] | None:
+        """A namespace's objects, for each type that is in view. None if an essential one is not."""
         feeds = self._feeds_for(namespace)
-        return bool(feeds) and all(feed.synced for feed in feeds)
-
-    def error(self, namespace: str) -> str:
-        return next((feed.error for feed in self._feeds_for(namespace) if feed.error), "")
-
-    def objects(self, namespace: str) -> list[Obj]:
-        return [obj for feed in self._feeds_for(namespace) for obj in feed.objects(namespace)]
+        found = {feed.type_name: feed.objects(namespace) for feed in feeds if feed.synced}
+        lacking = (_ESSENTIAL & {feed.type_name for feed in feeds}) - found.keys()
+        return found if found and not lacking else None
 
     def hardware(self) -> Hardware | None:
         """None unless all of it is in view: a part would make busy GPUs look free."""
-        users = [f for f in self._feeds.get(EVERYWHERE, []) if f.kind in ("Pod", "ResourceClaim")]
-        feeds = self._hardware + users
+        feeds = [f for name, f in self._feeds.get(EVERYWHERE, {}).items() if name in HARDWARE_TYPES]
         if not feeds or not all(feed.synced for feed in feeds):
             return None
         return Hardware([obj for feed in feeds for obj in feed.objects()])
 
-    def _feeds_for(self, namespace: str) -> list[Feed]:
-        return self._feeds.get(EVERYWHERE) or self._feeds.get(namespace, [])
-
-    def _start(self, kinds: Iterable[str], scope: str) -> list[Feed]:
-        feeds = [Feed(self._kube, kind, scope, self._note) for kind in kinds]
-        for feed in feeds:
-            feed.start()
-        return feeds
+    def _feeds_for(self, namespace: str) -> Iterable[Feed]:
+        return (self._feeds.get(EVERYWHERE) or self._feeds.get(namespace, {})).values()
 
     def _note(self, namespaces: Iterable[str]) -> None:
         with self._news:

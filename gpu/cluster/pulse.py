@@ -12,7 +12,8 @@ _INTERVAL = 3
 class Pulse(threading.Thread):
     def __init__(self, kube: Kube, on_failure: Callable[[], None]) -> None:
         super().__init__(name="pulse", daemon=True)
-        self.answered = False
+        #: The types that the cluster lacks. None until it has answered once.
+        self.missing: list[str] | None = None
         self.error = ""
         self._kube, self._on_failure = kube, on_failure
         self._stopping = threading.Event()
@@ -23,10 +24,10 @@ class Pulse(threading.Thread):
     def run(self) -> None:
         while not self._stopping.is_set():
             try:
-                self._kube.version()
+                self.missing = self._kube.missing_types()
             except ClusterError as error:
                 self.error = error.message
                 self._on_failure()
             else:
-                self.answered, self.error = True, ""
+                self.error = ""
             self._stopping.wait(1 if self.error else _INTERVAL)

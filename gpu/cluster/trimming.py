@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gpu.rules.apitypes import header_of
 from gpu.rules.objects import Obj
 
 #: True keeps a field whole. A dictionary keeps those keys of it, or of each of its items.
@@ -16,6 +17,7 @@ _METADATA = _keep(
     "name",
     "namespace",
     "uid",
+    "generation",
     "labels",
     "creationTimestamp",
     "deletionTimestamp",
@@ -28,6 +30,7 @@ _WHOLE_SPEC = _keep("spec")
 _SHAPES: dict[str, Shape] = {
     "Deployment": _keep(spec=_keep("replicas"), status=_keep(conditions=_CONDITIONS)),
     "Event": _keep("reason", "message", "lastTimestamp", "eventTime", involvedObject=_keep("uid")),
+    "Job": _keep(spec=_keep("suspend"), status=_keep(conditions=_CONDITIONS)),
     "LimitRange": _WHOLE_SPEC,
     "Node": _keep(
         spec=_keep("unschedulable", "taints"),
@@ -36,6 +39,8 @@ _SHAPES: dict[str, Shape] = {
     "Pod": _keep(
         spec=_keep(
             "nodeName",
+            "nodeSelector",
+            "schedulerName",
             "resourceClaims",
             "readinessGates",
             "priorityClassName",
@@ -45,6 +50,7 @@ _SHAPES: dict[str, Shape] = {
         ),
         status=_keep(
             "phase",
+            "startTime",
             "reason",
             "message",
             "resourceClaimStatuses",
@@ -56,11 +62,23 @@ _SHAPES: dict[str, Shape] = {
     "ResourceClaimTemplate": _keep(spec=_WHOLE_SPEC),
     "ResourceQuota": _keep("spec", "status"),
     "ResourceSlice": _WHOLE_SPEC,
+    "PodGroup": _keep(status=_keep(conditions=_CONDITIONS)),
+    "VirtualMachine": _keep(
+        spec=_keep("runStrategy"), status=_keep("printableStatus", conditions=_CONDITIONS)
+    ),
+    "VirtualMachineInstance": _keep(
+        status=_keep("phase", conditions=_CONDITIONS, interfaces=_keep("ipAddress"))
+    ),
+    "VolcanoJob": _keep(
+        spec=_keep("minAvailable", tasks=_keep("minAvailable", "replicas")), status=_keep("state")
+    ),
+    "Workload": _keep(spec=_keep("active"), status=_keep(conditions=_CONDITIONS)),
 }
 
 
-def trim(kind: str, obj: Obj) -> Obj:
-    return {"kind": kind, **_cut(obj, {"metadata": _METADATA, **_SHAPES.get(kind, {})})}
+def trim(type_name: str, obj: Obj) -> Obj:
+    shape = {"metadata": _METADATA, **_SHAPES.get(type_name, {})}
+    return {**header_of(type_name), **_cut(obj, shape)}
 
 
 def _cut(value: Any, shape: Shape | bool) -> Any:

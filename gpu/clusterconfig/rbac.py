@@ -22,6 +22,22 @@ NAMESPACED_RULES = [
     _rule("", ["pods"], [*_READ, "delete"]),
     _rule("", ["pods/log"], ["get"]),
     _rule("", ["events", "resourcequotas", "limitranges"], _READ),
+    # A run's own Secret and Service go with their owner, so the portal never reads one.
+    _rule("", ["secrets", "services"], ["create"]),
+]
+
+#: Namespaced too, and needed only for the products and queues that use them.
+ADD_ON_RULES = [
+    _rule("batch", ["jobs"], [*_READ, "create", "patch", "delete"]),
+    # Only shortens the wait of a Job's pod whose claim quota has turned away.
+    _rule("", ["pods"], ["patch"]),
+    _rule("batch.volcano.sh", ["jobs"], [*_READ, "create", "patch", "delete"]),
+    _rule("scheduling.volcano.sh", ["podgroups"], _READ),
+    _rule("kueue.x-k8s.io", ["workloads"], _READ),
+    _rule("visibility.kueue.x-k8s.io", ["localqueues/pendingworkloads"], ["get"]),
+    _rule("kubevirt.io", ["virtualmachines"], [*_READ, "create", "patch", "delete"]),
+    _rule("kubevirt.io", ["virtualmachineinstances"], [*_READ, "delete"]),
+    _rule("cdi.kubevirt.io", ["datavolumes"], ["get", "create", "delete"]),
 ]
 
 #: What managed mode needs besides. Nothing here can delete a namespace.
@@ -39,14 +55,24 @@ def managed_rbac() -> list[Obj]:
     return [
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
         _account(NAMESPACE),
-        *_grant("ClusterRole", {"name": NAME}, NAMESPACED_RULES + MANAGED_RULES, NAMESPACE),
+        *_grant(
+            "ClusterRole",
+            {"name": NAME},
+            NAMESPACED_RULES + ADD_ON_RULES + MANAGED_RULES,
+            NAMESPACE,
+        ),
     ]
 
 
 def external_rbac(namespaces: list[str]) -> list[Obj]:
     """A service account in the first namespace, with rights in these namespaces alone."""
     grants = (
-        _grant("Role", {"name": NAME, "namespace": namespace}, NAMESPACED_RULES, namespaces[0])
+        _grant(
+            "Role",
+            {"name": NAME, "namespace": namespace},
+            NAMESPACED_RULES + ADD_ON_RULES,
+            namespaces[0],
+        )
         for namespace in namespaces
     )
     return [_account(namespaces[0]), *(obj for grant in grants for obj in grant)]

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from dataclasses import astuple
 
 from django.db import Error
 from django.utils import timezone
@@ -12,10 +13,10 @@ from gpu.cluster.client import Kube
 from gpu.cluster.mirror import EVERYWHERE, Mirror
 from gpu.cluster.pulse import Pulse
 from gpu.control.observation import Observer
+from gpu.control.tracking import SOON
 from gpu.models import Cluster, ClusterStatus, Installation, NamespaceStatus, Project
 from gpu.models.accounts import account_of
 from gpu.rules.objects import Obj, name_of
-from gpu.rules.ownership import of_kind
 from gpu.rules.quotas import OWN_QUOTA, is_as_wanted
 from gpu.rules.states import QuotaMode
 
@@ -26,6 +27,7 @@ _TICK = 1
 _HEARTBEAT = 5
 #: Seconds between counts of the free GPUs, which read the whole cluster.
 _RECOUNT = 0.2
+_UNWATCHED = {"DataVolume", "QueueView"}
 
 
 class Follower:
@@ -34,12 +36,11 @@ class Follower:
         kube = Kube(cluster)
         self.mirror = Mirror(kube)
         self.pulse = Pulse(kube, on_failure=self.mirror.relist)
-        self.observer = Observer(Installation.label())
-        self._namespaces: set[str] = set()
+        self.observer = Observer(Installation.label(), self.mirror.error)
         self._dirty: set[str] = set()
-        self._unsettled: set[str] = set()
+        self._next_look: dict[str, float] = {}
         self._quotas: dict[str, Obj | None] = {}
-        self._reported: tuple[str, dict[str, list[int]]] | None = None
+        self._reported: object = None
         self._next_heartbeat = 0.0
 
     def run(self, stop: threading.Event) -> None:
@@ -75,9 +76,12 @@ class Follower:
         catalog = list(cluster.products.all())
         if [p.offer for p in catalog] != [p.offer for p in self.observer.catalog]:
             self._dirty |= {EVERYWHERE, *namespaces}
-        self._dirty |= (namespaces - self._namespaces) | self._unsettled
-        self._namespaces, self.observer.catalog = namespaces, catalog
-        self.mirror.follow([EVERYWHERE] if cluster.quota_mode == QuotaMode.MANAGED else namespaces)
+        now = time.monotonic()
+        self._dirty |= {name for name in namespaces if self._next_look.get(name, 0) <= now}
+        self.observer.catalog = catalog
+        if self.pulse.missing is not None:
+            scopes = [EVERYWHERE] if cluster.quota_mode == QuotaMode.MANAGED else namespaces
+            self.mirror.follow(scopes, cluster.types_in_use() - _UNWATCHED, self.pulse.missing)
         return True
 
     def _count(self) -> None:
@@ -93,23 +97,24 @@ class Follower:
         if not dirty:
             return
         # The copies are taken before any row is read. `Observer.observe` says why.
-        copies = {name: self.mirror.objects(name) for name in dirty if self.mirror.is_current(name)}
-        self._unsettled -= dirty
+        copies = {name: self.mirror.snapshot(name) for name in dirty}
         for project in self.cluster.projects.select_related("status").filter(namespace__in=dirty):
-            if not self._observe_project(project, copies.get(project.namespace)):
-                self._unsettled.add(project.namespace)
+            pause = self._observe_project(project, copies[project.namespace])
+            # Just short of a tick, so that the next one does not miss it.
+            self._next_look[project.namespace] = time.monotonic() + pause - _TICK / 2
 
-    def _observe_project(self, project: Project, objects: list[Obj] | None) -> bool:
-        if objects is None:
+    def _observe_project(self, project: Project, snapshot: dict[str, list[Obj]] | None) -> float:
+        if snapshot is None:
             self._note_blindness(project)
-            return False
+            return SOON
         try:
-            return self.observer.observe(project, objects) & self._check_quota(project, objects)
+            pause = self.observer.observe(project, snapshot)
+            return pause if self._check_quota(project, snapshot["ResourceQuota"]) else SOON
         except Error:
             raise
         except Exception:
             logger.exception("Could not observe project %s", project)
-            return False
+            return SOON
 
     def _note_blindness(self, project: Project) -> None:
         """States stay as they were: a read that failed says nothing about them."""
@@ -120,11 +125,10 @@ class Follower:
             NamespaceStatus.objects.filter(project=project).update(watch_error=error, **since)
             wakeups.project_changed(project.pk)
 
-    def _check_quota(self, project: Project, objects: list[Obj]) -> bool:
+    def _check_quota(self, project: Project, quotas: list[Obj]) -> bool:
         """Have the portal's own quota put back if someone has edited or deleted it."""
         if project.mode is QuotaMode.EXTERNAL:
             return True
-        quotas = of_kind(objects, "ResourceQuota")
         quota = next(({"spec": q["spec"]} for q in quotas if name_of(q) == OWN_QUOTA), None)
         if quota and quota == self._quotas.get(project.namespace):
             return True
@@ -141,17 +145,18 @@ class Follower:
         return self.pulse.error or self.mirror.error(EVERYWHERE)
 
     def _report(self) -> None:
-        error = self._cluster_error()
+        error, missing = self._cluster_error(), self.pulse.missing
         managed = self.cluster.quota_mode == QuotaMode.MANAGED
-        if not error and not (
-            self.pulse.answered and (not managed or self.mirror.is_current(EVERYWHERE))
-        ):
+        if not error and (missing is None or (managed and not self.mirror.is_current(EVERYWHERE))):
             return
-        capacity = {slug: [c.total, c.free] for slug, c in self.observer.capacity.items()}
-        changed = (error, capacity) != self._reported
+        capacity = {slug: astuple(c) for slug, c in self.observer.capacity.items() if c}
+        seen = {} if error else {"capacity": capacity, "missing": missing}
+        changed = (error, seen) != self._reported
         if changed or (not error and time.monotonic() >= self._next_heartbeat):
-            seen = {} if error else {"observed_at": timezone.now(), "capacity": capacity}
-            ClusterStatus.objects.filter(cluster=self.cluster).update(error=error, **seen)
-            self._reported, self._next_heartbeat = (error, capacity), time.monotonic() + _HEARTBEAT
+            heartbeat = {} if error else {"observed_at": timezone.now()}
+            ClusterStatus.objects.filter(pk=self.cluster.pk).update(
+                error=error, **seen, **heartbeat
+            )
+            self._reported, self._next_heartbeat = (error, seen), time.monotonic() + _HEARTBEAT
         if changed:
             wakeups.cluster_changed(self.cluster.pk)

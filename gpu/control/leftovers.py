@@ -4,6 +4,7 @@ from uuid import UUID
 
 from gpu.cluster.client import connect
 from gpu.models import Installation, Project, Run
+from gpu.rules.apitypes import header_of
 from gpu.rules.controllers import is_inert
 from gpu.rules.objects import Obj
 from gpu.rules.ownership import INSTALLATION_LABEL, ROOT_KINDS, Identity, run_label
@@ -14,11 +15,13 @@ def remove_leftovers(project_id: int) -> None:
     project = Project.objects.select_related("cluster").get(pk=project_id)
     kube, installation = connect(project.cluster), Installation.label()
     labels = {INSTALLATION_LABEL: installation}
-    objects = [obj for kind in ROOT_KINDS for obj in kube.find(kind, project.namespace, labels)]
+    in_use = {"Deployment", *project.cluster.types_in_use()} - set(project.cluster.status.missing)
+    roots = [name for name in in_use if header_of(name)["kind"] in ROOT_KINDS]
+    objects = [obj for name in roots for obj in kube.find(name, project.namespace, labels)]
     # Someone who has revived a copy of a run needs all its parts.
-    in_use = {run_label(obj, installation) for obj in objects if not is_inert(obj)}
+    revived = {run_label(obj, installation) for obj in objects if not is_inert(obj)}
     for obj in objects:
-        if run_label(obj, installation) not in in_use and is_leftover(obj, project, installation):
+        if run_label(obj, installation) not in revived and is_leftover(obj, project, installation):
             kube.delete(obj, if_unchanged=True)
 
 

@@ -98,11 +98,7 @@ def _ensure_namespace(kube: Kube, project: Project, installation: str) -> None:
         return
     if labels_of(found).get(INSTALLATION_LABEL) != installation:
         raise NamespaceNotReady(f"Namespace {name} exists, and this portal did not make it.")
-    try:
-        kube.create(namespaces.network_policy(name, installation))
-    except ClusterError as error:
-        if not error.already_exists:
-            raise
+    kube.ensure(namespaces.network_policy(name, installation))
 
 
 def _ensure_quota(kube: Kube, project: Project, wanted: Obj) -> Obj:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from datetime import timedelta
 from uuid import UUID
 
+from django.db.models import Q
 from django.utils import timezone
 
 from gpu.actions.transitions import transition
-from gpu.cluster.client import connect
 from gpu.cluster.errors import ClusterError
 from gpu.cluster.runs import LiveRun
 from gpu.control.locks import exclusive
@@ -17,7 +17,7 @@ from gpu.control.submission import submit
 from gpu.control.teardown import tear_down
 from gpu.control.upkeep import keep_up
 from gpu.models import Workload
-from gpu.rules.states import Reason, State
+from gpu.rules.states import HOLDING, Reason, State
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ _SOONEST, _LATEST = timedelta(seconds=1), timedelta(seconds=10)
 def reconcile(workload_id: UUID | str) -> None:
     # If another worker keeps the lock for longer than this, the sweep comes back for the row.
     with exclusive(f"workload {workload_id}", wait=0.5) as held:
-        while held and (workload := _holding(workload_id)):
+        while held and (workload := _unfinished(workload_id)):
             generation = workload.generation
             settled = _step(workload)
             retry = None if settled else timezone.now() + _back_off(workload)
@@ -36,16 +36,16 @@ def reconcile(workload_id: UUID | str) -> None:
                 return
 
 
-def _holding(workload_id: UUID | str) -> Workload | None:
-    return Workload.objects.holding().in_full().filter(pk=workload_id).first()
+def _unfinished(workload_id: UUID | str) -> Workload | None:
+    has_objects = Q(state__in=HOLDING) | Q(disk=Workload.Disk.DOOMED)
+    return Workload.objects.in_full().filter(has_objects, pk=workload_id).first()
 
 
 def _step(workload: Workload) -> bool:
     """True once there is nothing left to do."""
-    assert workload.run is not None
-    live = LiveRun(connect(workload.project.cluster), workload, workload.run)
+    live = LiveRun(workload)
     try:
-        if workload.state == State.RELEASING:
+        if not workload.is_active:
             return tear_down(live)
         if live.run.activated_at:
             keep_up(live)

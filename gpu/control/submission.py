@@ -8,11 +8,12 @@ from gpu.cluster.errors import ClusterError
 from gpu.cluster.runs import LiveRun
 from gpu.control.leftovers import is_leftover
 from gpu.control.namespaces import await_namespace
-from gpu.control.upkeep import keep_up
+from gpu.control.upkeep import attach, switch_on
 from gpu.models import Run
 from gpu.rules import controllers
 from gpu.rules.diagnosis.admission import rejection
-from gpu.rules.objects import Obj, name_of, uid_of
+from gpu.rules.objects import Obj, name_of, type_of, uid_of
+from gpu.rules.ownership import ROOT_KINDS
 from gpu.rules.pictures import address_of
 from gpu.rules.states import Reason, State, Status
 
@@ -30,12 +31,17 @@ def submit(live: LiveRun) -> None:
     try:
         if run.may_have_pods:
             # An earlier attempt got this far, and may have activated it. Never create again.
-            keep_up(live)
+            controller = live.controller()
         else:
-            stored = [_create(live, obj) for obj in run.manifest(live.identity)]
-            if not still_wanted.update(uids={obj["kind"]: uid_of(obj) for obj in stored}):
+            created = [o for o in live.manifest if o["kind"] not in controllers.ATTACHMENT_KINDS]
+            stored = [_create(live, obj) for obj in created]
+            controller = stored[-1]
+            run.uids = {obj["kind"]: uid_of(obj) for obj in stored if obj["kind"] in ROOT_KINDS}
+            if not still_wanted.update(uids=run.uids):
                 return
-            _activate(live, stored[-1])
+        if controller:
+            attach(live, controller, gates=False)
+        switch_on(live, controller)
     except _Doomed as doomed:
         end_workload(workload, doomed.ending)
     except ClusterError as error:
@@ -61,8 +67,8 @@ def _create(live: LiveRun, wanted: Obj) -> Obj:
 
 
 def _claim_namesake(live: LiveRun, wanted: Obj) -> Obj:
-    """It may be this run's own, from a create whose reply was lost."""
-    existing = live.kube.get(wanted["kind"], live.identity.namespace, name_of(wanted))
+    """It may be ours: from a create whose reply was lost, or an earlier run's disk."""
+    existing = live.kube.get(type_of(wanted), live.identity.namespace, name_of(wanted))
     if existing and live.identity.made(existing):
         return existing
     if existing and not is_leftover(existing, live.workload.project, live.identity.installation):
@@ -71,14 +77,3 @@ def _claim_namesake(live: LiveRun, wanted: Obj) -> Obj:
     if existing:
         live.kube.delete(existing)
     return live.kube.create(controllers.inert(wanted))
-
-
-def _activate(live: LiveRun, controller: Obj) -> None:
-    try:
-        live.kube.patch(controller, controllers.activation(uid_of(controller)))
-    except ClusterError as error:
-        if error.status not in (404, 422):
-            raise
-        # It was deleted in the meantime, or the cluster objects. A fresh read tells which.
-        live.run.refresh_from_db(fields=["uids"])
-        keep_up(live)

@@ -6,14 +6,14 @@ from datetime import timedelta
 
 from django.db.models import F, Value
 from django.utils import timezone
-from django.utils.timesince import timesince
 
 from gpu.actions import wakeups
 from gpu.actions.lifecycle import end_workload
 from gpu.models import ClusterStatus, NamespaceStatus, Workload
 from gpu.models.clusters import STALE_AFTER
 from gpu.rules.diagnosis.containers import HELD
-from gpu.rules.states import WASTEFUL, Reason, State, Status
+from gpu.rules.durations import in_words
+from gpu.rules.states import WASTEFUL, Kind, Reason, State, Status
 
 logger = logging.getLogger(__name__)
 
@@ -53,22 +53,18 @@ def _end_each(workloads: Iterable[Workload], ending: Callable[[Workload], Status
 
 
 def _gave_up(workload: Workload) -> Status:
-    waited = _in_words(timedelta(seconds=workload.definition.max_wait or 0))
-    message = f"It got no GPU within its longest wait of {waited}. Start it to wait again."
+    message = (
+        f"It got no GPU within its longest wait of {in_words(workload.definition.max_wait or 0)}."
+    )
+    if workload.kind == Kind.JOB:
+        return Status(State.FAILED, Reason.DEADLINE_EXCEEDED, message, workload.detail)
+    message += " Start it to wait again."
     return Status(State.STOPPED, Reason.DEADLINE_EXCEEDED, message, workload.detail)
 
 
 def _wasted(workload: Workload) -> Status:
     cause = workload.message.partition(HELD)[0].strip()
-    message = (
-        f"{cause} It was stopped after {_in_words(workload.project.cluster.trouble_timeout)} of "
-        "this, to free its GPU. Edit it, then start it again."
-    )
+    patience = in_words(int(workload.project.cluster.trouble_timeout.total_seconds()))
+    advice = "" if workload.kind == Kind.VM else " Edit it, then start it again."
+    message = f"{cause} It was stopped after {patience} of this, to free its GPU.{advice}"
     return Status(State.STOPPED, Reason(workload.reason), message, workload.detail)
-
-
-def _in_words(duration: timedelta) -> str:
-    if duration < timedelta(minutes=1):
-        return f"{duration.seconds} second{'' if duration.seconds == 1 else 's'}"
-    now = timezone.now()
-    return timesince(now - duration, now).replace("\xa0", " ")

@@ -4,24 +4,41 @@ from contextlib import suppress
 
 from django.utils import timezone
 
-from gpu.actions.admission import serve_queue
+from gpu.actions import wakeups
+from gpu.actions.admission import next_due, serve_queue
 from gpu.actions.lifecycle import locked, releasing
 from gpu.actions.transitions import storable, transition
 from gpu.cluster.errors import ClusterError
 from gpu.cluster.runs import LiveRun
-from gpu.rules.controllers import is_controller
-from gpu.rules.diagnosis import Scene, diagnose_cleanup
-from gpu.rules.diagnosis.containers import last_exit
+from gpu.control.records import note_pods
+from gpu.models import Workload
+from gpu.rules.controllers import DISK_KIND
+from gpu.rules.diagnosis import diagnose_cleanup
 from gpu.rules.diagnosis.scene import node_is_lost
-from gpu.rules.objects import Obj, controller_of, created, is_deleting, name_of, uid_of
+from gpu.rules.objects import Obj, controller_of, is_deleting, name_of, uid_of
 from gpu.rules.ownership import of_kind
+from gpu.rules.states import State
 
 KEPT_LINES = 500
 KEPT_BYTES = 64 * 1024
 
 
 def tear_down(live: LiveRun) -> bool:
-    """True once the run is confirmed gone."""
+    """True once the run is confirmed gone, and with it a disk that is to be deleted."""
+    if live.workload.is_holding and not _end_run(live):
+        return False
+    doomed = Workload.objects.filter(pk=live.workload.pk, disk=Workload.Disk.DOOMED)
+    for wanted in of_kind(live.manifest, DISK_KIND):
+        if doomed.exists():
+            disk = live.kube.get(DISK_KIND, live.identity.namespace, name_of(wanted))
+            if disk and live.identity.made(disk):
+                live.kube.delete(disk)
+            doomed.update(disk="")
+            wakeups.project_changed(live.workload.project_id)
+    return True
+
+
+def _end_run(live: LiveRun) -> bool:
     try:
         remaining = _remove(live)
     except ClusterError:
@@ -30,13 +47,12 @@ def tear_down(live: LiveRun) -> bool:
         # It was never activated, so it holds nothing. An inert object, if there is one, is
         # removed as a leftover once the cluster answers.
         remaining = []
-    if not remaining:
+    if remaining:
+        blocked = diagnose_cleanup(live.scene(remaining))
+        transition(live.workload, blocked or releasing(live.workload.ending_status))
+    else:
         _finish(live)
-        return True
-    workload = live.workload
-    scene = Scene(timezone.now(), remaining, contact=workload.project.cluster.contact)
-    transition(workload, diagnose_cleanup(scene) or releasing(workload.ending_status))
-    return False
+    return not remaining
 
 
 def _remove(live: LiveRun) -> list[Obj]:
@@ -47,32 +63,27 @@ def _remove(live: LiveRun) -> list[Obj]:
     roots = [obj for obj in objects if controller_of(obj) is None and not is_deleting(obj)]
     for obj in roots:
         # In the background, a pod can still appear after its owner has gone.
-        owns_pods = is_controller(obj) or obj["kind"] == "ReplicaSet"
-        live.kube.delete(obj, foreground=owns_pods)
+        live.kube.delete(obj, foreground=obj["kind"] != "ResourceClaimTemplate")
     return _read(live) if roots else objects
 
 
 def _read(live: LiveRun) -> list[Obj]:
     objects = live.objects()
     # Someone may have edited the labels away from an object that is ours by its UID.
-    for wanted in live.run.manifest(live.identity):
-        uid = live.run.uids.get(wanted["kind"])
-        if uid and uid not in map(uid_of, objects):
-            found = live.kube.get(wanted["kind"], live.identity.namespace, name_of(wanted))
-            objects += [found] if found and uid_of(found) == uid else []
-    return objects
+    seen = set(map(uid_of, objects))
+    unseen = (obj for obj in live.manifest if live.run.uids.get(obj["kind"]) not in seen)
+    return objects + list(filter(None, map(live.recorded, unseen)))
 
 
 def _preserve(live: LiveRun, objects: list[Obj]) -> None:
-    run, pods = live.run, sorted(of_kind(objects, "Pod"), key=created)
-    if pods:
-        run.exit_code = last_exit(pods[-1]).get("exitCode", run.exit_code)
+    run, pods = live.run, of_kind(objects, "Pod")
+    note_pods(run, live.scene(objects))
     if not any(map(node_is_lost, pods)):
         # A log that cannot be read must not keep a GPU from being given back.
         with suppress(ClusterError):
             run.log_tail = storable(live.log(pods, lines=KEPT_LINES, max_bytes=KEPT_BYTES) or "")
     run.preserved_at = timezone.now()
-    run.save(update_fields=["exit_code", "log_tail", "preserved_at"])
+    run.save(update_fields=["log_tail", "preserved_at"])
 
 
 def _finish(live: LiveRun) -> None:
@@ -83,5 +94,10 @@ def _finish(live: LiveRun) -> None:
         run.ended_at = timezone.now()
         run.held_until = run.ended_at if run.held_from else None
         run.save(update_fields=["ended_at", "held_until"])
-        transition(workload, workload.ending_status, ending=None, due_at=None)
+        ending, disk = workload.ending_status, workload.disk
+        # A disk on which nothing ever ran holds nothing but the image.
+        if disk and ending.state == State.FAILED and not workload.runs.exclude(held_from=None):
+            disk = Workload.Disk.DOOMED
+        due = next_due() if disk == Workload.Disk.DOOMED else None
+        transition(workload, ending, ending=None, due_at=due, disk=disk)
         serve_queue(workload.project)

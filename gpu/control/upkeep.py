@@ -1,56 +1,76 @@
 """Looking after a run that has been submitted. The watcher suspects; a live read decides."""
 
-from uuid import UUID
+from dataclasses import replace
 
 from django.utils import timezone
 
 from gpu.actions.lifecycle import end_workload
-from gpu.cluster.client import connect
+from gpu.cluster.errors import ClusterError
 from gpu.cluster.runs import LiveRun
-from gpu.models import Workload
+from gpu.control.records import note_pods, update_run
 from gpu.rules import controllers
-from gpu.rules.objects import Obj, each, is_deleting, name_of, uid_of
+from gpu.rules.diagnosis import Scene, job_outcome
+from gpu.rules.objects import Obj, dig, name_of, uid_of
 from gpu.rules.ownership import of_kind
-from gpu.rules.states import ACTIVE, Reason, State, Status
+from gpu.rules.states import Kind, Reason, State, Status
 
 _REMOVED = Status(
     State.RELEASED,
     Reason.REMOVED_OUTSIDE,
-    "Someone deleted it from the cluster, outside the portal. Launch it again if you need it.",
+    "Someone deleted it from the cluster, outside the portal.",
 )
+_AFTERMATH = {
+    Kind.SERVICE: "Launch it again if you need it.",
+    Kind.JOB: "Its result was not seen, and it has not been run again.",
+    Kind.VM: "Its disk is kept until you release it here.",
+}
 
 
 def keep_up(live: LiveRun) -> None:
-    controller = _controller(live)
+    if live.workload.kind == Kind.JOB:
+        scene = live.scene(live.objects())
+        if outcome := job_outcome(scene):
+            note_pods(live.run, scene)
+            update_run(live.run, exit_code=outcome.exit_code)
+            end_workload(live.workload, outcome.status)
+            return
+        _seal(live, scene)
+    switch_on(live, live.controller())
+
+
+def switch_on(live: LiveRun, controller: Obj | None) -> None:
+    """Activate the controller, or put it back as it should be; or find that it is gone."""
     if controller is None:
-        end_workload(live.workload, _REMOVED)
-    elif controllers.has_drifted(controller):
-        live.kube.patch(controller, controllers.activation(uid_of(controller)))
-
-
-def nudge(workload_id: UUID | str) -> None:
-    """Cut short Kubernetes' back-off for a run that quota turned away and now has room for."""
-    workload = Workload.objects.in_full().filter(pk=workload_id, state__in=ACTIVE).first()
-    if workload is None or workload.run is None:
+        message = f"{_REMOVED.message} {_AFTERMATH[Kind(live.workload.kind)]}"
+        end_workload(live.workload, replace(_REMOVED, message=message))
         return
-    live = LiveRun(connect(workload.project.cluster), workload, workload.run)
-    if pods := of_kind(live.objects(("ReplicaSet", "Pod")), "Pod"):
-        # Some platforms let nobody patch a pod. One that has no claim has nothing to lose.
-        for pod in pods:
-            if each(pod, "spec", "resourceClaims") and not each(
-                pod, "status", "resourceClaimStatuses"
-            ):
-                live.kube.delete(pod, if_unchanged=True)
-    elif controller := _controller(live):
-        # Its ReplicaSet is given a copy of the annotation, and any change makes that one retry.
-        annotations = {"gpu-portal/nudged-at": timezone.now().isoformat()}
-        patch = {"metadata": {"uid": uid_of(controller), "annotations": annotations}}
-        live.kube.patch(controller, patch)
+    suspended_since = controller["kind"] == "Job" and controllers.was_switched_off(controller)
+    if not controllers.has_drifted(controller) or suspended_since:
+        return
+    try:
+        live.kube.patch(controller, controllers.activation(live.manifest[-1], uid_of(controller)))
+    except ClusterError as error:
+        # It was deleted in the meantime, or the cluster objects. A fresh read tells which.
+        if error.status not in (404, 422) or live.controller():
+            raise
+        switch_on(live, None)
 
 
-def _controller(live: LiveRun) -> Obj | None:
-    wanted = live.run.manifest(live.identity)[-1]
-    found = live.kube.get(wanted["kind"], live.identity.namespace, name_of(wanted))
-    if found and uid_of(found) == live.run.uids.get(wanted["kind"]) and not is_deleting(found):
-        return found
-    return None
+def attach(live: LiveRun, controller: Obj, *, gates: bool) -> None:
+    """Create the objects that belong to the controller. Their names are this run's alone."""
+    owner = {key: controller[key] for key in ("apiVersion", "kind")}
+    owner |= {"name": name_of(controller), "uid": uid_of(controller)}
+    for obj in live.manifest:
+        if obj["kind"] in controllers.ATTACHMENT_KINDS and controllers.is_gate(obj) == gates:
+            live.kube.ensure(obj | {"metadata": obj["metadata"] | {"ownerReferences": [owner]}})
+
+
+def _seal(live: LiveRun, scene: Scene) -> None:
+    """Make a second pod impossible, and only then let the first start. See `backends.run_once`."""
+    placed = any(dig(pod, "spec", "nodeName") for pod in scene.live_pods)
+    gated = any(map(controllers.is_gate, live.manifest))
+    if gated and placed and scene.controller and not live.run.sealed_at:
+        for template in of_kind(scene.objects, "ResourceClaimTemplate"):
+            live.kube.delete(template)
+        attach(live, scene.controller, gates=True)
+        update_run(live.run, sealed_at=timezone.now())

@@ -38,7 +38,12 @@ def _clusters() -> Iterator[Concern]:
 
 
 def _workloads() -> Iterator[Concern]:
-    reasons = [Reason.NODE_UNREACHABLE, Reason.CLEANUP_BLOCKED, Reason.NO_MATCHING_NODE]
+    reasons = [
+        Reason.NODE_UNREACHABLE,
+        Reason.CLEANUP_BLOCKED,
+        Reason.NO_MATCHING_NODE,
+        Reason.NODE_FAULT,
+    ]
     slow = Q(state=State.RELEASING, state_since__lt=timezone.now() - SLOW_RELEASE)
     for workload in Workload.objects.holding().filter(Q(reason__in=reasons) | slow)[:_MOST]:
         cause = workload.detail or workload.message

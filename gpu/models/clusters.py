@@ -6,7 +6,9 @@ from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.utils import timezone
 
+from gpu.backends import BACKENDS
 from gpu.models.fields import checking, choices, validate_slug
+from gpu.rules.apitypes import TYPES
 from gpu.rules.offers import Capacity
 from gpu.rules.states import QuotaMode
 
@@ -95,6 +97,18 @@ class Cluster(models.Model):
             if self.ca_certificate and not _is_pem(self.ca_certificate):
                 problems["ca_certificate"] = "This is not a certificate in PEM form."
 
+    def types_in_use(self) -> set[str]:
+        """The types of object that its products and its projects' queues need."""
+        types: set[str] = set()
+        for key in self.products.values_list("backend", flat=True).distinct().order_by():
+            backend = BACKENDS[key]
+            types |= {*backend.needs, *(["Job"] if backend.native_jobs else [])}
+        if self.projects.exclude(local_queue="").exists():
+            types |= {"Workload", "QueueView"}
+        if self.projects.exclude(volcano_queue="").exists():
+            types |= {"VolcanoJob", "PodGroup"}
+        return types
+
     @property
     def connection_key(self) -> tuple[str, ...]:
         """Changes whenever a connection made from this row would be out of date."""
@@ -115,8 +129,10 @@ class ClusterStatus(models.Model):
     cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="status")
     observed_at = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
-    #: `[total, free]` by product slug. Empty where the portal may not see the hardware.
+    #: The fields of a `Capacity`, by product slug. Empty where the portal may not see the hardware.
     capacity = models.JSONField(default=dict)
+    #: The types of object whose API the cluster does not serve.
+    missing = models.JSONField(default=list)
 
     def __str__(self) -> str:
         return f"Status of {self.cluster}"
@@ -125,6 +141,10 @@ class ClusterStatus(models.Model):
     def is_stale(self) -> bool:
         seen: datetime | None = self.observed_at
         return bool(self.error) or seen is None or timezone.now() - seen > STALE_AFTER
+
+    def lacks(self, *types: str) -> str:
+        """The name of what would have to be installed for these types, or an empty string."""
+        return next((TYPES[name].provider for name in types if name in self.missing), "")
 
     def capacity_of(self, product: str) -> Capacity | None:
         figures = None if self.is_stale else self.capacity.get(product)

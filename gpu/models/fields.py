@@ -26,6 +26,11 @@ def validate_slug(slug: str) -> None:
         raise ValidationError(str(error)) from None
 
 
+def validate_object_name(name: str) -> None:
+    if not names.SUBDOMAIN.fullmatch(name):
+        raise ValidationError("Use lower-case letters, digits, dashes and dots.")
+
+
 @contextmanager
 def checking() -> Iterator[Problems]:
     """Collect problems by field in a model's `clean`, and raise them as Django expects."""

@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
-from gpu.models.fields import checking
+from gpu.models.fields import checking, validate_object_name
 from gpu.models.products import Product
 from gpu.models.projects import Project
 from gpu.models.users import Actor
@@ -26,6 +26,18 @@ class Grant(models.Model):
         validators=[MinValueValidator(1), MaxValueValidator(MAX_COUNT)],
         help_text="Units that the project may hold at once. Grants add up.",
     )
+    borrow = models.IntegerField(
+        default=0,
+        validators=[MinValueValidator(0), MaxValueValidator(MAX_COUNT)],
+        help_text="Extra units for jobs that go through Kueue, from other teams' idle quota.",
+    )
+    priority_class = models.CharField(
+        "PriorityClass",
+        max_length=253,
+        blank=True,
+        validators=[validate_object_name],
+        help_text="For the project's pods of this product. The newest grant that names one counts.",
+    )
     starts_at = models.DateTimeField("starts", null=True, blank=True)
     ends_at = models.DateTimeField("ends", null=True, blank=True)
     note = models.CharField(max_length=200, blank=True)
@@ -36,7 +48,9 @@ class Grant(models.Model):
 
     class Meta:
         constraints = [
-            models.CheckConstraint(condition=Q(count__gte=1), name="grant_gives_something"),
+            models.CheckConstraint(
+                condition=Q(count__gte=1, borrow__gte=0), name="grant_gives_something"
+            ),
             models.CheckConstraint(
                 condition=Q(ends_at__gt=F("starts_at")), name="grant_ends_after_it_starts"
             ),
@@ -51,6 +65,14 @@ class Grant(models.Model):
                 problems["ends_at"] = "The end must come after the start."
             elif self.ends_at and self.pk is None and self.ends_at <= timezone.now():
                 problems["ends_at"] = "This is in the past, so the grant would give nothing."
+            for field in ("starts_at", "ends_at"):
+                # Past these years, a time cannot be shown in every zone.
+                if (moment := getattr(self, field)) and not 2000 <= moment.year <= 2999:
+                    problems[field] = (
+                        "Give a year from 2000 to 2999, or leave it empty for no limit."
+                    )
+            if self.priority_class.startswith("system-"):
+                problems["priority_class"] = "This class is for Kubernetes' own pods."
             project, product = getattr(self, "project", None), getattr(self, "product", None)
             if project and product and project.cluster_id not in (None, product.cluster_id):
                 problems["product"] = f"{product} is not on the project's cluster."

@@ -11,15 +11,15 @@ from gpu.rules.states import Kind
 
 
 class ReadyImageQuerySet(models.QuerySet["ReadyImage"]):
-    def for_product(self, product: Product) -> Self:
+    def suited_to(self, product: Product, kind: str) -> Self:
         suitable = models.Q(products=product) | models.Q(products=None)
-        return self.filter(suitable, kind__in=product.mechanism.kinds)
+        return self.filter(suitable, kind=kind)
 
 
 class ReadyImage(models.Model):
     """An image that the operator vouches for, so that a first launch needs no typing."""
 
-    name = models.CharField(max_length=100, unique=True)
+    name = models.CharField(max_length=100)
     image = models.CharField(max_length=MAX_REFERENCE, help_text="A tag is pinned at each launch.")
     kind = models.CharField(max_length=20, choices=choices(Kind), default=Kind.SERVICE.value)
     command = models.TextField(blank=True, help_text="Run by /bin/sh. Empty keeps the image's own.")
@@ -36,6 +36,7 @@ class ReadyImage(models.Model):
 
     class Meta:
         ordering = ["position", "id"]
+        constraints = [models.UniqueConstraint(fields=["name", "kind"], name="one_image_a_name")]
 
     def __str__(self) -> str:
         return self.name

@@ -10,8 +10,8 @@ from gpu.models.fields import checking, validate_slug
 from gpu.models.projects import Project
 from gpu.models.users import Actor
 from gpu.rules import quantities
-from gpu.rules.offers import Isolation, Offer
-from gpu.rules.states import QuotaMode
+from gpu.rules.offers import Capacity, Isolation, Offer
+from gpu.rules.states import Kind, QuotaMode
 
 
 def backend_choices() -> list[tuple[str, str]]:
@@ -49,6 +49,11 @@ class Product(models.Model):
     max_cpu = models.CharField("largest CPU", max_length=20, default="8")
     default_memory = models.CharField("default RAM", max_length=20, default="8Gi")
     max_memory = models.CharField("largest RAM", max_length=20, default="32Gi")
+    max_runtime = models.PositiveIntegerField(
+        "longest job", default=Offer.max_runtime, validators=[MinValueValidator(1)]
+    )
+    #: Of the kinds that its back end can run, those that it is for. Empty means all.
+    only_kinds = models.JSONField(default=list, blank=True)
 
     objects = ProductQuerySet.as_manager()
 
@@ -61,6 +66,8 @@ class Product(models.Model):
     def clean(self) -> None:
         readers = {"cpu": quantities.typed_cpu, "memory": quantities.typed_memory}
         with checking() as problems:
+            if self.backend in BACKENDS and not set(self.only_kinds) <= set(self.mechanism.kinds):
+                problems["only_kinds"] = f"It can run only: {', '.join(self.mechanism.kinds)}."
             for resource, read in readers.items():
                 pair = [f"default_{resource}", f"max_{resource}"]
                 for field in pair:
@@ -80,6 +87,27 @@ class Product(models.Model):
         return Offer(**{field.name: getattr(self, field.name) for field in fields(Offer)})
 
     @property
+    def kinds(self) -> list[Kind]:
+        return [kind for kind in self.mechanism.kinds if kind in (self.only_kinds or [kind])]
+
+    @property
+    def max_gpus(self) -> int:
+        return self.mechanism.max_gpus(self.offer)
+
+    @property
+    def on_demand(self) -> bool:
+        return self.mechanism.is_on_demand(self.offer)
+
+    @property
+    def problem(self) -> str:
+        """Why nobody can launch it, or an empty string."""
+        if not self.enabled:
+            return f"{self.name} takes no new launches."
+        if lacking := self.cluster.status.lacks(*self.mechanism.needs):
+            return f"{self.name} needs {lacking}, which the cluster does not have."
+        return ""
+
+    @property
     def isolation(self) -> Isolation:
         return self.mechanism.isolation(self.offer)
 
@@ -92,9 +120,12 @@ class Product(models.Model):
         return self.mechanism.meter(self.offer).key
 
     @property
-    def available(self) -> int | None:
-        """Units free on the cluster now, or None if that is not known."""
+    def capacity(self) -> Capacity | None:
         if self.cluster.quota_mode == QuotaMode.EXTERNAL:
             return None
-        capacity = self.cluster.status.capacity_of(self.slug)
-        return capacity.free if capacity else None
+        return self.cluster.status.capacity_of(self.slug)
+
+    @property
+    def available(self) -> int | None:
+        """Units free on the cluster now, or None if that is not known."""
+        return self.capacity.free if self.capacity else None

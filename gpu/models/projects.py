@@ -6,7 +6,7 @@ from django.db import models
 from django.urls import reverse
 
 from gpu.models.clusters import Cluster
-from gpu.models.fields import checking, choices, validate_slug
+from gpu.models.fields import checking, choices, validate_object_name, validate_slug
 from gpu.models.users import Actor, User
 from gpu.rules import names, quantities
 from gpu.rules.pictures import Picture
@@ -43,6 +43,20 @@ class Project(models.Model):
     )
     memory_cap = models.CharField(
         "RAM cap", max_length=20, blank=True, help_text="Such as 256Gi. Managed mode only."
+    )
+    local_queue = models.CharField(
+        "Kueue LocalQueue",
+        max_length=63,
+        blank=True,
+        validators=[validate_object_name],
+        help_text="Its jobs then go through Kueue, may borrow, and may have several workers.",
+    )
+    volcano_queue = models.CharField(
+        "Volcano queue",
+        max_length=63,
+        blank=True,
+        validators=[validate_object_name],
+        help_text="For jobs with several workers, if there is no LocalQueue. Often “default”.",
     )
     created_at = models.DateTimeField(auto_now_add=True)
 

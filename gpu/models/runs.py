@@ -5,11 +5,12 @@ from django.db.models import Q
 from django.utils import timezone
 
 from gpu.backends import BACKENDS, Backend
+from gpu.backends.base import Order
 from gpu.models.workloads import Workload
 from gpu.rules.controllers import CONTROLLER_KINDS
 from gpu.rules.definitions import Definition
 from gpu.rules.objects import Obj
-from gpu.rules.offers import Offer
+from gpu.rules.offers import Offer, Scheduling
 from gpu.rules.ownership import Identity
 
 
@@ -21,20 +22,27 @@ class Run(models.Model):
     #: The definition and the product as they were at admission.
     spec = models.JSONField()
     terms = models.JSONField()
+    scheduling = models.JSONField()
+    #: The types of object that it has on the cluster, each owner before what it owns.
+    types = models.JSONField()
     #: The UID of each object that was created for it, by kind.
     uids = models.JSONField(default=dict)
 
     admitted_at = models.DateTimeField(default=timezone.now)
     activated_at = models.DateTimeField(null=True)
+    #: When a job on a shared slice was let start, no second pod being possible any more.
+    sealed_at = models.DateTimeField(null=True)
     held_from = models.DateTimeField("GPU held from", null=True)
     held_until = models.DateTimeField("GPU held until", null=True)
     ended_at = models.DateTimeField(null=True)
-    #: When it began to crash, or to fail its image pull.
+    #: When it began to crash or to fail its image pull, and roughly when it last did.
     troubled_since = models.DateTimeField(null=True)
+    troubled_at = models.DateTimeField(null=True)
     #: When its exit code and log were saved, ahead of the deletion of its objects.
     preserved_at = models.DateTimeField(null=True)
 
     node = models.CharField(max_length=253, blank=True)
+    address = models.CharField(max_length=64, blank=True)
     exit_code = models.IntegerField(null=True)
     log_tail = models.TextField(blank=True)
 
@@ -54,6 +62,10 @@ class Run(models.Model):
         return Offer(**self.terms)
 
     @property
+    def definition(self) -> Definition:
+        return Definition(**self.spec)
+
+    @property
     def mechanism(self) -> Backend:
         return BACKENDS[self.terms["backend"]]
 
@@ -63,4 +75,6 @@ class Run(models.Model):
         return any(kind in self.uids for kind in CONTROLLER_KINDS)
 
     def manifest(self, identity: Identity) -> list[Obj]:
-        return self.mechanism.render(self.offer, Definition(**self.spec), identity)
+        return self.mechanism.render(
+            Order(self.offer, self.definition, identity, Scheduling(**self.scheduling))
+        )

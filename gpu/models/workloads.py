@@ -34,6 +34,10 @@ class WorkloadQuerySet(models.QuerySet["Workload"]):
 
 
 class Workload(models.Model):
+    class Disk(models.TextChoices):
+        KEPT = "kept"
+        DOOMED = "doomed"
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     project = models.ForeignKey(Project, models.PROTECT, related_name="workloads")
     owner = models.ForeignKey(User, models.PROTECT, related_name="workloads")
@@ -64,6 +68,9 @@ class Workload(models.Model):
     due_at = models.DateTimeField(null=True)
     #: When it gives up if it has no GPU by then.
     wait_until = models.DateTimeField(null=True)
+
+    #: A virtual machine's disk outlives its runs. Empty while there is none.
+    disk = models.CharField(max_length=10, choices=Disk, blank=True)
 
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)

@@ -1,35 +1,102 @@
-"""How the object that owns a run's pods is made inert, switched on, and kept as it was."""
+"""The part that each object of a manifest plays, and how the one that owns the pods is switched.
+
+A run is created switched off, so that a create which arrives late or twice does no harm.
+"""
 
 import copy
+from collections.abc import Sequence
 
-from gpu.rules.objects import Obj, dig
+from gpu.rules.objects import Obj, dig, labels_of, type_of
 
-CONTROLLER_KINDS = ("Deployment",)
+CONTROLLER_KINDS = ("Deployment", "Job", "VirtualMachine")
+#: Owned by the controller, so that Kubernetes deletes them and the portal need not read them.
+ATTACHMENT_KINDS = ("Secret", "Service")
+#: Outlives its run, and is deleted when the workload is released.
+DISK_KIND = "DataVolume"
+
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+#: Marks the Secret that a pod waits for. See `backends.run_once`.
+GATE_LABEL = "gpu-portal/gate"
+
+Path = tuple[str | int, ...]
+
+_QUEUE: Path = ("metadata", "labels", QUEUE_LABEL)
+_OFF: dict[str, dict[Path, object]] = {
+    "Deployment": {("spec", "replicas"): 0},
+    "Job": {("spec", "suspend"): True},
+    # Volcano has no suspend, and leaves a Job with no replicas as it is.
+    "VolcanoJob": {
+        ("spec", "minAvailable"): 0,
+        ("spec", "tasks", 0, "minAvailable"): 0,
+        ("spec", "tasks", 0, "replicas"): 0,
+    },
+    "VirtualMachine": {("spec", "runStrategy"): "Halted"},
+}
 
 
 def is_controller(obj: Obj) -> bool:
     return obj["kind"] in CONTROLLER_KINDS
 
 
-def inert(obj: Obj) -> Obj:
-    """A copy that starts nothing, so that a create which arrives late or twice does no harm."""
-    obj = copy.deepcopy(obj)
-    if is_controller(obj):
-        obj["spec"]["replicas"] = 0
+def is_gate(obj: Obj) -> bool:
+    return GATE_LABEL in labels_of(obj)
+
+
+def types_of_run(manifest: Sequence[Obj]) -> list[str]:
+    """The types of object that a run will have, each owner before what it owns."""
+    controller = type_of(manifest[-1])
+    between = {"Deployment": ["ReplicaSet"], "VirtualMachine": ["VirtualMachineInstance"]}
+    claims = any(obj["kind"] == "ResourceClaimTemplate" for obj in manifest)
+    dra = ["ResourceClaim", "ResourceClaimTemplate"] if claims else []
+    return [controller, *between.get(controller, []), "Pod", *dra]
+
+
+def _switches(obj: Obj) -> dict[Path, object]:
+    """Each field that switches it, and its value when off. None means that the field is absent."""
+    # Kueue would start a suspended Job by itself, but not until the Job names a queue. From then
+    # on `suspend` is Kueue's, and writing it would preempt the Job.
+    return {_QUEUE: None} if dig(obj, *_QUEUE) else _OFF.get(type_of(obj), {})
+
+
+def inert(wanted: Obj) -> Obj:
+    obj = copy.deepcopy(wanted)
+    for (*steps, last), off in _switches(wanted).items():
+        parent = dig(obj, *steps)
+        if off is None:
+            del parent[last]
+        else:
+            parent[last] = off
     return obj
 
 
 def is_inert(obj: Obj) -> bool:
-    return not is_controller(obj) or dig(obj, "spec", "replicas") == 0
+    # A zero is often left out.
+    return all((dig(obj, *path) or None) == (off or None) for path, off in _switches(obj).items())
 
 
-def activation(uid: str) -> list[Obj]:
+def activation(wanted: Obj, uid: str) -> list[Obj]:
     """A JSON patch. Unlike an apply, it cannot bring a deleted object back or touch a namesake."""
-    return [
-        {"op": "test", "path": "/metadata/uid", "value": uid},
-        {"op": "replace", "path": "/spec/replicas", "value": 1},
-    ]
+    changes = (
+        {"op": "add", "path": _pointer(path), "value": dig(wanted, *path)}
+        for path in _switches(wanted)
+    )
+    return [{"op": "test", "path": "/metadata/uid", "value": uid}, *changes]
 
 
 def has_drifted(controller: Obj) -> bool:
-    return bool(dig(controller, "spec", "replicas") != 1)
+    """Whether it is switched to anything but on."""
+    match controller["kind"]:
+        case "Deployment":
+            return bool(dig(controller, "spec", "replicas") != 1)
+        case "VirtualMachine":
+            return bool(dig(controller, "spec", "runStrategy") != "Always")
+    return is_inert(controller)
+
+
+def was_switched_off(job: Obj) -> bool:
+    """Someone has suspended it since it was activated. Resuming it would run its command again."""
+    return is_inert(job) and dig(job, "metadata", "generation") != 1
+
+
+def _pointer(path: Path) -> str:
+    return "".join("/" + str(step).replace("/", "~1") for step in path)

@@ -9,6 +9,7 @@ from gpu.rules import quantities
 from gpu.rules.images import parse_image
 from gpu.rules.offers import Offer
 from gpu.rules.refusals import BadValue, Problems
+from gpu.rules.sshkeys import clean_ssh_keys
 from gpu.rules.states import Kind
 
 MAX_COMMAND_BYTES = 32 * 1024
@@ -16,6 +17,9 @@ MAX_COMMAND_WORDS = 256
 MAX_ENV_ENTRIES = 100
 MAX_ENV_BYTES = 64 * 1024
 MAX_WAIT = 30 * 24 * 3600
+MAX_WORKERS = 256
+MAX_RETRIES = 10
+DEFAULT_RUNTIME = 24 * 3600
 
 WHOLE_NUMBER = "Give a whole number."
 
@@ -44,10 +48,25 @@ class Definition:
     port: int | None = None
     health_path: str = ""
     max_wait: int | None = None
+    workers: int = 1
+    retries: int = 0
+    #: Seconds of running, over all attempts. Every job has one.
+    max_runtime: int | None = None
+    ssh_keys: list[str] = field(default_factory=list)
 
     @property
     def units(self) -> int:
-        return self.gpus
+        return self.gpus * self.workers
+
+
+_COMMON = ("image", "gpus", "cpu", "memory", "max_wait")
+_PROCESS = ("command", "args", "env")
+#: The fields that mean something for each kind. The rest must be left alone.
+FIELDS: dict[str, tuple[str, ...]] = {
+    Kind.SERVICE: (*_COMMON, *_PROCESS, "port", "health_path"),
+    Kind.JOB: (*_COMMON, *_PROCESS, "workers", "retries", "max_runtime"),
+    Kind.VM: (*_COMMON, "ssh_keys"),
+}
 
 
 def clean_definition(typed: Mapping[str, Any], offer: Offer, problems: Problems) -> Definition:
@@ -65,11 +84,19 @@ def clean_definition(typed: Mapping[str, Any], offer: Offer, problems: Problems)
         "port": lambda: _between(draft.port, 1, 65535, "A port"),
         "health_path": lambda: clean_health_path(draft.health_path, draft.port),
         "max_wait": lambda: _between(draft.max_wait, 1, MAX_WAIT, "The longest wait, in seconds,"),
+        "workers": lambda: _between(draft.workers, 1, MAX_WORKERS, "The number of workers"),
+        "retries": lambda: _between(draft.retries, 0, MAX_RETRIES, "The number of retries"),
+        "max_runtime": lambda: _clean_runtime(draft.max_runtime, offer),
+        "ssh_keys": lambda: clean_ssh_keys(draft.ssh_keys),
     }
     cleaned: dict[str, Any] = {}
     for name, clean in cleaners.items():
-        with problems.on(name):
-            cleaned[name] = clean()
+        if name in FIELDS.get(draft.kind, cleaners):
+            with problems.on(name):
+                cleaned[name] = clean()
+        elif getattr(draft, name) != getattr(Definition(""), name):
+            kinds = " or ".join(kind for kind, names in FIELDS.items() if name in names)
+            problems[name] = f"This is for a workload of kind {kinds}, and not for a {draft.kind}."
     return replace(draft, **cleaned)
 
 
@@ -106,6 +133,11 @@ def parse_env_lines(text: str) -> dict[str, str]:
             raise BadValue(f"Line {number} sets {name} a second time.")
         env[name] = value
     return env
+
+
+def _clean_runtime(seconds: int | None, offer: Offer) -> int | None:
+    seconds = min(DEFAULT_RUNTIME, offer.max_runtime) if seconds is None else seconds
+    return _between(seconds, 1, offer.max_runtime, "The time limit, in seconds,")
 
 
 def _clean_args(draft: Definition) -> list[str]:

@@ -1,5 +1,6 @@
 """How much of each product a project may hold, and whether one more workload fits."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -7,10 +8,11 @@ from functools import cached_property
 
 from gpu.rules import quantities, usage
 from gpu.rules.pictures import Picture
-from gpu.rules.quotas import OWN_QUOTA, Quota
+from gpu.rules.quotas import OWN_QUOTA, Quota, Traits
 from gpu.rules.states import QuotaMode
 
 GRANTS = "grants"
+_PLAIN_POD = Traits()
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,9 @@ class Holding:
     product: str
     units: int
     demand: usage.Usage
+    traits: Traits = _PLAIN_POD
+    #: A job that goes through Kueue, which may use the room that grants let the project borrow.
+    borrows: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class Entitlement:
     #: The part of `used` that was not started through the portal.
     outside: int = 0
     queued: int = 0
+    #: Room above `limit`, for jobs that go through Kueue.
+    borrow: int = 0
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,9 @@ class Account:
     picture: Picture = field(default_factory=Picture)
     #: The operator's CPU and memory caps, by quota key.
     caps: Mapping[str, str] = field(default_factory=dict)
+    #: What active grants let the project borrow, and the PriorityClass that they name, by product.
+    borrow: Mapping[str, int] = field(default_factory=dict)
+    priority: Mapping[str, str] = field(default_factory=dict)
 
     def plus(self, holding: Holding) -> "Account":
         return replace(self, holdings=[*self.holdings, holding])
@@ -82,12 +92,16 @@ class Account:
     def wanted_quota(self) -> dict[str, str]:
         """The portal's own quota in managed mode. Every product's key is there, if only as 0."""
         granted = usage.total(
-            {meter.key: meter.per_unit * self.granted.get(slug, 0)}
+            {meter.key: meter.per_unit * (self.granted.get(slug, 0) + self.borrow.get(slug, 0))}
             for slug, meter in self.meters.items()
         )
-        return usage.write(granted) | dict(self.caps)
+        # A quota on devices takes whole numbers only, even where fractions can be asked for.
+        return {key: str(math.ceil(amount)) for key, amount in granted.items()} | dict(self.caps)
 
-    def entitlement(self, product: str) -> Entitlement:
+    def entitlement(self, product: str, wanted: Holding | None = None) -> Entitlement:
+        """As it stands for `wanted`, or for a plain service."""
+        wanted = wanted or Holding(product, 1, {}, Traits(False, self.priority.get(product, "")))
+        borrow = self.borrow.get(product, 0)
         meter = self.meters[product]
         outside = self.picture.outside_units.get(product, 0)
         used = outside + sum(held.units for held in self.holdings if held.product == product)
@@ -96,35 +110,31 @@ class Account:
         # and strangers may draw on the same key.
         bounds = [
             ((hard - taken) // meter.per_unit, hard // meter.per_unit, name)
-            for name, hard, taken in self._lines(meter.key)
+            for name, hard, taken in self._lines(meter.key, wanted.traits)
         ]
         if not bounds:
             return Entitlement(product, 0, used, 0, "", outside)
         if self.mode is QuotaMode.MANAGED or product in self.granted:
-            granted = self.granted.get(product, 0)
+            granted = self.granted.get(product, 0) + borrow * wanted.borrows
             bounds.insert(0, (granted - used, granted, GRANTS))
         free, _, limited_by = min(bounds, key=lambda bound: bound[:2])
         limit = min(limit for _, limit, _ in bounds)
-        return Entitlement(product, limit, used, max(free, 0), limited_by, outside)
+        return Entitlement(product, limit, used, max(free, 0), limited_by, outside, borrow=borrow)
 
     def shortfall(self, wanted: Holding) -> Shortfall | None:
         """What stands in the way. A limit that could never be met is named before a full one."""
         found = []
-        room = self.entitlement(wanted.product)
+        room = self.entitlement(wanted.product, wanted)
         if wanted.units > room.free:
             limit, used, units = map(Fraction, (room.limit, room.used, wanted.units))
             found.append(Shortfall(wanted.product, limit, used, units, room.limited_by))
         found += [
             Shortfall(key, hard, taken, amount, name)
             for key, amount in wanted.demand.items()
-            for name, hard, taken in self._lines(key)
+            for name, hard, taken in self._lines(key, wanted.traits)
             if taken + amount > hard
         ]
         return min(found, key=lambda shortfall: not shortfall.hopeless, default=None)
-
-    @cached_property
-    def _held(self) -> usage.Usage:
-        return usage.total(held.demand for held in self.holdings)
 
     @cached_property
     def _quotas(self) -> list[Quota]:
@@ -134,16 +144,13 @@ class Account:
         others = [quota for quota in self.picture.quotas if quota.name != OWN_QUOTA]
         return [Quota(GRANTS, self.wanted_quota, self.picture.outside), *others]
 
-    def _lines(self, key: str) -> Iterator[tuple[str, Fraction, Fraction]]:
+    def _lines(self, key: str, pod: Traits) -> Iterator[tuple[str, Fraction, Fraction]]:
         """Name, limit and use of each quota that has this key. Its `status.used` is not trusted."""
         for quota in self._quotas:
-            if key in quota.hard:
+            if key in quota.hard and quota.covers(pod):
                 outside = quantities.parse(quota.outside.get(key, 0))
-                yield (
-                    quota.name,
-                    quantities.parse(quota.hard[key]),
-                    outside + self._held.get(key, 0),
-                )
+                held = sum(h.demand.get(key, 0) for h in self.holdings if quota.covers(h.traits))
+                yield quota.name, quantities.parse(quota.hard[key]), outside + held
 
 
 @dataclass(frozen=True)

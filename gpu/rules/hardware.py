@@ -1,19 +1,26 @@
 """A cluster's GPUs, as its nodes, ResourceSlices and claims describe them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
-from gpu.rules import usage
+from gpu.rules import quantities, usage
 from gpu.rules.objects import Obj, condition, dig, each, name_of
+from gpu.rules.offers import Capacity
 from gpu.rules.ownership import of_kind
+from gpu.rules.placement import allows
+
+#: What there is, and what is using it.
+HARDWARE_TYPES = ("Node", "DeviceClass", "ResourceSlice", "Pod", "ResourceClaim")
 
 
 @dataclass(frozen=True)
 class Device:
     driver: str
+    #: Empty for one that any node can reach.
+    node: str
     attributes: dict[str, object]
     shareable: bool
     capacity: usage.Usage
@@ -22,6 +29,9 @@ class Device:
 
     def shares(self, size: usage.Usage, *, free: bool) -> int:
         """How many shares of `size` it has. Never negative, though schedulers have overbooked."""
+        if not size or not self.shareable:
+            fits = all(self.capacity.get(name, 0) >= need for name, need in size.items())
+            return int(fits and not (free and self.allocations))
         left = (
             self.capacity.get(name, Fraction()) - (self.consumed.get(name, 0) if free else 0)
             for name in size
@@ -43,9 +53,53 @@ class Hardware:
             and not dig(node, "spec", "unschedulable")
         }
 
+    def nodes_for(self, pod: Obj) -> dict[str, Obj]:
+        """The nodes that a pod's selector, affinity and tolerations allow."""
+        return {name: node for name, node in self.nodes.items() if allows(pod, node)}
+
+    def allocatable(self, node: str, resource: str) -> Fraction:
+        return quantities.parse(dig(self.nodes[node], "status", "allocatable", resource) or 0)
+
+    def requested(self, node: str, resource: str) -> Fraction:
+        return Fraction(sum(pod.get(f"requests.{resource}", 0) for pod in self.pods_on(node)))
+
+    def pods_on(self, node: str) -> list[usage.Usage]:
+        return self._pods.get(node, [])
+
     @cached_property
-    def device_classes(self) -> set[str]:
-        return set(map(name_of, of_kind(self.objects, "DeviceClass")))
+    def _pods(self) -> dict[str, list[usage.Usage]]:
+        by_node = defaultdict(list)
+        for pod in of_kind(self.objects, "Pod"):
+            by_node[dig(pod, "spec", "nodeName")].append(usage.usage_of(pod))
+        return by_node
+
+    def counted(self, pod: Obj, resource: str, per_unit: Fraction = Fraction(1)) -> Capacity:
+        """The capacity of a product that is some amount of an extended resource."""
+        amounts = (
+            (self.allocatable(node, resource), self.requested(node, resource))
+            for node in self.nodes_for(pod)
+        )
+        return Capacity.of_nodes(
+            (has // per_unit, (has - used) // per_unit) for has, used in amounts
+        )
+
+    def claimable(self, pod: Obj, devices: Iterable[Device], size: usage.Usage) -> Capacity:
+        """The capacity of a product that is a share of a device or, with no `size`, all of it."""
+        nodes, by_node = self.nodes_for(pod), defaultdict(list)
+        for device in devices:
+            if not device.node or device.node in nodes:
+                by_node[device.node].append(device)
+        return Capacity.of_nodes(
+            (
+                sum(d.shares(size, free=False) for d in own),
+                sum(d.shares(size, free=True) for d in own),
+            )
+            for own in by_node.values()
+        )
+
+    @cached_property
+    def device_classes(self) -> dict[str, Obj]:
+        return {name_of(obj): obj for obj in of_kind(self.objects, "DeviceClass")}
 
     @cached_property
     def devices(self) -> list[Device]:
@@ -56,7 +110,7 @@ class Hardware:
                     charge = usage.read(result.get("consumedCapacity") or {})
                     charges[result["driver"], result["pool"], result["device"]].append(charge)
         return [
-            _device(spec["driver"], d, charges[spec["driver"], spec["pool"]["name"], d["name"]])
+            _device(spec, d, charges[spec["driver"], spec["pool"]["name"], d["name"]])
             for spec in self._current_slices()
             for d in each(spec, "devices")
         ]
@@ -73,11 +127,12 @@ class Hardware:
             yield from (spec for spec in specs if spec["pool"]["generation"] == newest)
 
 
-def _device(driver: str, device: Obj, charges: list[usage.Usage]) -> Device:
+def _device(spec: Obj, device: Obj, charges: list[usage.Usage]) -> Device:
     attributes = device.get("attributes") or {}
     capacity = device.get("capacity") or {}
     return Device(
-        driver=driver,
+        driver=spec["driver"],
+        node=spec.get("nodeName", ""),
         attributes={name: next(iter(typed.values())) for name, typed in attributes.items()},
         shareable=bool(device.get("allowMultipleAllocations")),
         capacity=usage.read({name: entry["value"] for name, entry in capacity.items()}),

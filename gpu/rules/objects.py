@@ -5,6 +5,8 @@ from typing import Any
 
 Obj = dict[str, Any]
 
+VOLCANO_BATCH = "batch.volcano.sh/v1alpha1"
+
 
 def dig(value: Any, *path: str | int) -> Any:
     """The value at `path`, or None where the path gives out."""
@@ -19,6 +21,11 @@ def dig(value: Any, *path: str | int) -> Any:
 def each(value: Any, *path: str | int) -> list[Any]:
     """The list at `path`. Kubernetes leaves an empty one out."""
     return dig(value, *path) or []
+
+
+def type_of(obj: Obj) -> str:
+    """Its kind, except that Volcano's Job is told from Kubernetes' own."""
+    return "VolcanoJob" if obj.get("apiVersion") == VOLCANO_BATCH else str(obj["kind"])
 
 
 def name_of(obj: Obj) -> str:
@@ -43,6 +50,15 @@ def is_terminal(pod: Obj) -> bool:
 
 def controller_of(obj: Obj) -> Obj | None:
     return next((o for o in each(obj, "metadata", "ownerReferences") if o.get("controller")), None)
+
+
+def is_owned_by(obj: Obj, owner: Obj) -> bool:
+    return any(o["uid"] == uid_of(owner) for o in each(obj, "metadata", "ownerReferences"))
+
+
+def holds(obj: Obj, kind: str) -> bool:
+    """Whether a condition is true."""
+    return condition(obj, kind).get("status") == "True"
 
 
 def condition(obj: Obj, kind: str) -> Obj:

@@ -9,10 +9,10 @@ from gpu.rules.objects import Obj, controller_of, labels_of, uid_of
 NAME_LABEL = "app.kubernetes.io/name"
 INSTALLATION_LABEL = "gpu-portal/installation"
 RUN_LABEL = "gpu-portal/run"
-PRODUCT_LABEL = "gpu-portal/product"
+WORKLOAD_LABEL = "gpu-portal/workload"
 
 #: Kinds that the portal creates itself. All else of a run descends from one of them.
-ROOT_KINDS = ("Deployment", "ResourceClaimTemplate")
+ROOT_KINDS = ("Deployment", "Job", "VirtualMachine", "ResourceClaimTemplate")
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,12 @@ class Identity:
     namespace: str
     installation: str = ""
     run: str = ""
+    workload: str = ""
+
+    def name_for(self, part: str, *, lasting: bool = False) -> str:
+        """A name that no other run uses or, for a `lasting` part, no other workload."""
+        unique = (self.workload if lasting else self.run)[:8]
+        return "-".join(filter(None, [part, self.name, unique]))
 
     @property
     def ids(self) -> dict[str, str]:
@@ -33,7 +39,8 @@ class Identity:
         return {NAME_LABEL: self.name} | ({RUN_LABEL: self.run} if self.run else {})
 
     def made(self, obj: Obj) -> bool:
-        return run_label(obj, self.installation) == self.run
+        lasting = labels_of(obj).get(WORKLOAD_LABEL) == self.workload
+        return lasting or run_label(obj, self.installation) == self.run
 
 
 @dataclass(frozen=True)
@@ -76,8 +83,15 @@ def _foreign_root(obj: Obj, by_uid: Mapping[str, Obj], recorded: Mapping[str, st
         kind, uid = owner["kind"], owner["uid"]
     if kind in ROOT_KINDS:
         return recorded.get(kind, uid) != uid
-    # A ReplicaSet with no owner is what `kubectl delete --cascade=orphan` leaves of a run.
-    return uid in by_uid and kind != "ReplicaSet"
+    return uid in by_uid and not _is_orphaned(by_uid[uid], recorded)
+
+
+def _is_orphaned(obj: Obj, recorded: Mapping[str, str]) -> bool:
+    """Whether it is what `kubectl delete --cascade=orphan` leaves of a run."""
+    job = labels_of(obj).get("batch.kubernetes.io/controller-uid")
+    return obj["kind"] in ("ReplicaSet", "VirtualMachineInstance") or (
+        bool(job) and job == recorded.get("Job")
+    )
 
 
 def of_kind(objects: Iterable[Obj], kind: str) -> list[Obj]:

@@ -46,10 +46,9 @@ def take_picture(
     """`meters` tell, by product slug, how many units of that product an object holds."""
     strangers = sorted(strangers, key=address_of)
     limit_ranges = of_kind(strangers, "LimitRange")
-    quotas = (read_quota(quota, strangers) for quota in of_kind(strangers, "ResourceQuota"))
     units = {slug: sum(map(meter, strangers)) for slug, meter in meters.items()}
     return Picture(
-        quotas=[quota for quota in quotas if quota],
+        quotas=[read_quota(quota, strangers) for quota in of_kind(strangers, "ResourceQuota")],
         bounds=read_bounds(limit_ranges),
         handouts=read_handouts(limit_ranges),
         outside=usage.write(usage.total(map(usage.usage_of, strangers))),

@@ -1,7 +1,7 @@
 """A namespace's ResourceQuotas and LimitRanges, reduced to what binds the portal's workloads."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from gpu.rules import quantities, usage
@@ -10,8 +10,19 @@ from gpu.rules.objects import Obj, dig, each, name_of
 #: The one ResourceQuota that the portal keeps in managed mode.
 OWN_QUOTA = "gpu-portal"
 
-#: Stands for any pod of the portal's: it has requests, no deadline and no priority class.
-_OUR_POD: Obj = {"containers": [{"resources": {"requests": {"cpu": "1"}}}]}
+
+@dataclass(frozen=True)
+class Traits:
+    """What a quota's scopes look at in a pod."""
+
+    has_deadline: bool = False
+    priority_class: str = ""
+    has_requests: bool = True
+
+    @classmethod
+    def of(cls, spec: Obj) -> "Traits":
+        sized = any(key.endswith((".cpu", ".memory")) for key in usage.pod_usage(spec))
+        return cls("activeDeadlineSeconds" in spec, spec.get("priorityClassName", ""), sized)
 
 
 @dataclass(frozen=True)
@@ -20,24 +31,26 @@ class Quota:
     hard: dict[str, str]
     #: What objects that are not the portal's take from this quota.
     outside: dict[str, str] = field(default_factory=dict)
+    scopes: list[Obj] = field(default_factory=list)
+
+    def covers(self, pod: Traits) -> bool:
+        return all(_in_scope(pod, scope) for scope in self.scopes)
 
 
-def read_quota(quota: Obj, strangers: Iterable[Obj]) -> Quota | None:
-    """None if its scopes leave the portal's pods out."""
+def read_quota(quota: Obj, strangers: Iterable[Obj]) -> Quota:
     scopes = _scopes(quota)
-    if not all(_in_scope(_OUR_POD, scope) for scope in scopes):
-        return None
     hard: dict[str, str] = {}
     for key, amount in (dig(quota, "spec", "hard") or {}).items():
         key = usage.canonical(key)
         if not scopes or usage.is_pod_key(key):
             hard[key] = min(amount, hard.get(key, amount), key=quantities.parse)
+    bare = Quota(name_of(quota), hard, scopes=scopes)
     taken = usage.total(
         usage.usage_of(obj)
         for obj in strangers
-        if not scopes or (obj["kind"] == "Pod" and all(_in_scope(obj["spec"], s) for s in scopes))
+        if not scopes or (obj["kind"] == "Pod" and bare.covers(Traits.of(obj["spec"])))
     )
-    return Quota(name_of(quota), hard, usage.write({k: v for k, v in taken.items() if k in hard}))
+    return replace(bare, outside=usage.write({k: v for k, v in taken.items() if k in hard}))
 
 
 def is_in_force(quota: Obj, hard: dict[str, str]) -> bool:
@@ -58,19 +71,17 @@ def _scopes(quota: Obj) -> list[Obj]:
     return plain + each(quota, "spec", "scopeSelector", "matchExpressions")
 
 
-def _in_scope(pod: Obj, scope: Obj) -> bool:
+def _in_scope(pod: Traits, scope: Obj) -> bool:
     if scope["scopeName"] == "PriorityClass":
-        priority = pod.get("priorityClassName")
+        priority = pod.priority_class
         listed = priority in each(scope, "values")
         by_operator = {"In": listed, "NotIn": not listed, "Exists": bool(priority)}
         return by_operator.get(scope["operator"], not priority)
-    terminating = "activeDeadlineSeconds" in pod
-    sized = any(key.endswith((".cpu", ".memory")) for key in usage.pod_usage(pod))
     return {
-        "Terminating": terminating,
-        "NotTerminating": not terminating,
-        "BestEffort": not sized,
-        "NotBestEffort": sized,
+        "Terminating": pod.has_deadline,
+        "NotTerminating": not pod.has_deadline,
+        "BestEffort": not pod.has_requests,
+        "NotBestEffort": pod.has_requests,
     }.get(scope["scopeName"], False)
 
 

@@ -6,6 +6,8 @@ from enum import StrEnum
 
 class Kind(StrEnum):
     SERVICE = "service"
+    JOB = "job"
+    VM = "vm"
 
 
 class State(StrEnum):
@@ -30,6 +32,7 @@ FINISHED = (State.SUCCEEDED, State.FAILED, State.RELEASED)
 class Reason(StrEnum):
     WAITING_FOR_ENTITLEMENT = "waiting_for_entitlement"
     SUBMITTING = "submitting"
+    WAITING_IN_QUEUE = "waiting_in_queue"
     WAITING_FOR_GPU = "waiting_for_gpu"
     BLOCKED_BY_QUOTA = "blocked_by_quota"
     INSUFFICIENT_RESOURCES = "insufficient_resources"
@@ -41,6 +44,14 @@ class Reason(StrEnum):
     OUT_OF_MEMORY = "out_of_memory"
     NODE_UNREACHABLE = "node_unreachable"
     EVICTED = "evicted"
+    PREEMPTED = "preempted"
+    RETRYING = "retrying"
+    PAUSED = "paused"
+    NODE_FAULT = "node_fault"
+    DISK_FAILED = "disk_failed"
+    COMPLETED = "completed"
+    EXITED_WITH_ERROR = "exited_with_error"
+    INTERRUPTED = "interrupted"
     REJECTED_BY_CLUSTER = "rejected_by_cluster"
     NAME_TAKEN = "name_taken"
     DEADLINE_EXCEEDED = "deadline_exceeded"
@@ -50,7 +61,15 @@ class Reason(StrEnum):
 
 
 #: The workload holds a GPU and does nothing with it. These end in a stop if they last.
-WASTEFUL = (Reason.IMAGE_PULL_FAILED, Reason.CRASHING, Reason.OUT_OF_MEMORY)
+WASTEFUL = (
+    Reason.IMAGE_PULL_FAILED,
+    Reason.CRASHING,
+    Reason.OUT_OF_MEMORY,
+    Reason.DISK_FAILED,
+    Reason.NODE_FAULT,
+)
+#: Held back by Kueue or Volcano.
+IN_CLUSTER_QUEUE = (Reason.WAITING_IN_QUEUE, Reason.PREEMPTED)
 #: Waiting alone is unlikely to help: somebody should look.
 TROUBLED = (
     *WASTEFUL,
@@ -60,6 +79,9 @@ TROUBLED = (
     Reason.REJECTED_BY_CLUSTER,
     Reason.NAME_TAKEN,
     Reason.CLEANUP_BLOCKED,
+    Reason.PAUSED,
+    Reason.EXITED_WITH_ERROR,
+    Reason.INTERRUPTED,
 )
 
 

@@ -1,11 +1,11 @@
 """What objects take from a quota, counted the way that Kubernetes counts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
 from gpu.rules import quantities
-from gpu.rules.objects import Obj, dig, each, is_terminal
+from gpu.rules.objects import Obj, dig, each, is_terminal, type_of
 
 #: Amounts by quota key.
 Usage = dict[str, Fraction]
@@ -14,6 +14,10 @@ CLAIMS_KEY = "count/resourceclaims.resource.k8s.io"
 _DEVICES = ".deviceclass.resource.k8s.io/devices"
 _COUNTED = {
     "Deployment": "count/deployments.apps",
+    "Job": "count/jobs.batch",
+    "Secret": "secrets",
+    "Service": "services",
+    "VirtualMachine": "count/virtualmachines.kubevirt.io",
     "ReplicaSet": "count/replicasets.apps",
     "ResourceClaimTemplate": "count/resourceclaimtemplates.resource.k8s.io",
 }
@@ -22,6 +26,8 @@ _SYNONYMS = {
     "memory": "requests.memory",
     "ephemeral-storage": "requests.ephemeral-storage",
     "count/pods": "pods",
+    "count/secrets": "secrets",
+    "count/services": "services",
 }
 
 
@@ -54,19 +60,33 @@ def usage_of(obj: Obj) -> Usage:
         return {} if is_terminal(obj) else pod_usage(obj["spec"])
     if obj["kind"] == "ResourceClaim":
         return _claim_usage(obj["spec"])
-    return {_COUNTED[obj["kind"]]: Fraction(1)} if obj["kind"] in _COUNTED else {}
+    return {_COUNTED[type_of(obj)]: Fraction(1)} if type_of(obj) in _COUNTED else {}
 
 
-def demand_of(manifest: Iterable[Obj]) -> Usage:
+def demand_of(manifest: Iterable[Obj], workers: int = 1) -> Usage:
     """What a manifest will take once its controllers have made their pods and claims."""
-    parts = []
-    for obj in manifest:
-        parts.append(usage_of(obj))
-        if obj["kind"] == "ResourceClaimTemplate":
-            parts.append(_claim_usage(obj["spec"]["spec"]))
-        elif obj["kind"] == "Deployment":
-            parts += [pod_usage(obj["spec"]["template"]["spec"]), usage_of({"kind": "ReplicaSet"})]
-    return total(parts)
+    return total(part for obj in manifest for part in [usage_of(obj), *[_begets(obj)] * workers])
+
+
+def _begets(obj: Obj) -> Usage:
+    """What is made from an object for each worker."""
+    match type_of(obj):
+        case "ResourceClaimTemplate":
+            return _claim_usage(obj["spec"]["spec"])
+        case "Deployment":
+            return pod_usage(obj["spec"]["template"]["spec"]) | usage_of({"kind": "ReplicaSet"})
+        case "Job":
+            return pod_usage(obj["spec"]["template"]["spec"])
+        case "VolcanoJob":
+            return pod_usage(obj["spec"]["tasks"][0]["template"]["spec"])
+        case "VirtualMachine":
+            # KubeVirt adds some memory of its own, which only the cluster knows.
+            domain = obj["spec"]["template"]["spec"]["domain"]
+            devices = Counter(f"requests.{gpu['deviceName']}" for gpu in domain["devices"]["gpus"])
+            return pod_usage({"containers": [domain]}) | {
+                k: Fraction(n) for k, n in devices.items()
+            }
+    return {}
 
 
 def pod_usage(spec: Obj) -> Usage:

@@ -5,6 +5,7 @@ from django import template
 from django.utils import dateformat, timezone
 from django.utils.html import format_html
 
+from gpu.rules import durations
 from gpu.rules.offers import Boundary
 
 register = template.Library()
@@ -25,6 +26,9 @@ def when(moment: datetime | None, precision: str = "minutes") -> str:
 @register.filter
 def gpu_memory(mib: int) -> str:
     return f"{mib // 1024} GiB" if mib % 1024 == 0 else f"{mib} MiB"
+
+
+register.filter("duration", durations.in_words)
 
 
 @register.filter

@@ -28,6 +28,8 @@ class Card:
         line, contact = self.entitlement, self.project.cluster.contact
         if not self.product.enabled:
             return Outlook("off", "Withdrawn", "It takes no new launches.", "")
+        if self.product.problem:
+            return Outlook("off", "Not available", f"{self.product.problem} Tell {contact}.", "")
         if self.project.mode is QuotaMode.EXTERNAL and not self.project.status.seen:
             return Outlook("off", "Quota not read yet", f"If this lasts, tell {contact}.", "")
         if not line.limit:
@@ -35,6 +37,10 @@ class Card:
         if not line.free:
             advice = f"Release a workload, join the queue, or ask {contact} for more."
             return Outlook("warn", "Your quota is used up", advice, "Queue a launch")
+        if self.product.available == 0 and self.product.on_demand:
+            return Outlook("good", "Starts on demand", "A machine is started, in some minutes.")
+        if self.product.capacity and not self.product.capacity.total:
+            return Outlook("warn", "No machine in service", f"A launch would wait. Tell {contact}.")
         if self.product.available == 0:
             advice = "Your quota is fine. A launch waits until one is free."
             return Outlook("warn", "All GPUs are busy", advice)

@@ -1,16 +1,26 @@
 """The launch form. It only parses: the actions check the values, for the API as well."""
 
 import shlex
+from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 from django import forms
 
 from gpu.models import Product, ReadyImage, Workload
-from gpu.rules.definitions import WHOLE_NUMBER, parse_env_lines
+from gpu.rules.definitions import DEFAULT_RUNTIME, FIELDS, WHOLE_NUMBER, Definition, parse_env_lines
+from gpu.rules.durations import in_words, typed_duration
 from gpu.rules.names import MAX_NAME
 from gpu.rules.refusals import BadValue, Refusal
+from gpu.rules.states import Kind
 
 _CODE = {"spellcheck": "false", "autocapitalize": "off", "autocomplete": "off"}
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "env": parse_env_lines,
+    "ssh_keys": lambda text: [text],
+    "max_runtime": typed_duration,
+    "max_wait": typed_duration,
+}
 
 
 class PortalForm(forms.Form):
@@ -43,39 +53,55 @@ def _whole(label: str, help_text: str) -> forms.IntegerField:
 
 
 class DefinitionForm(PortalForm):
+    """It keeps only the fields that mean something for its kind and its product."""
+
     image = _line("Image", "Its tag is pinned to a digest, so every start runs the same image.")
     command = _lines("Command", "Run by /bin/sh. Leave it empty to keep the image's own.")
+    ssh_keys = _lines("SSH public keys", "The contents of your .pub file. One key to a line.")
+    gpus = _whole("GPUs", "")
+    workers = _whole("Workers", "They start together, and get RANK, WORLD_SIZE and MASTER_ADDR.")
     env = _lines("Environment", "One NAME=value to a line. Everyone in the project can read these.")
     cpu = _line("CPU cores")
     memory = _line("RAM")
     port = _whole("Port", "It counts as running only once this port answers.")
     health_path = _line("Health path", "Such as /healthz. If empty, the port need only be open.")
-    max_wait = _whole("Longest wait, in seconds", "It is stopped if it has no GPU by then.")
+    max_runtime = _line("Time limit")
+    retries = _whole("Retries", "How many more times to try if it fails.")
+    max_wait = _line("Longest wait", "Such as 2h. It gives up if it has no GPU by then.")
 
-    def __init__(self, *args: Any, product: Product, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, product: Product, kind: str, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        sizes = {
+        self.kind = kind
+        runtime = min(DEFAULT_RUNTIME, product.max_runtime)
+        ranges = {
             "cpu": (product.default_cpu, product.max_cpu),
             "memory": (product.default_memory, product.max_memory),
+            "gpus": (1, product.max_gpus),
+            "max_runtime": (in_words(runtime), in_words(product.max_runtime)),
         }
-        for name, (default, largest) in sizes.items():
+        for name, (default, largest) in ranges.items():
             self.fields[name].help_text = f"{default} by default, and at most {largest}."
             self.fields[name].widget.attrs["placeholder"] = default
+        unused = DefinitionForm.base_fields.keys() - FIELDS[kind]
+        unused |= {"gpus"} if product.max_gpus == 1 else set()
+        unused |= set() if product.mechanism.native_jobs else {"workers"}
+        for name in unused:
+            del self.fields[name]
 
-    def clean_env(self) -> dict[str, str]:
-        try:
-            return parse_env_lines(self.cleaned_data["env"])
-        except BadValue as error:
-            raise forms.ValidationError(str(error)) from None
+    def clean(self) -> None:
+        for name, parse in _PARSERS.items():
+            if self.cleaned_data.get(name) and not self.fields[name].disabled:
+                try:
+                    self.cleaned_data[name] = parse(self.cleaned_data[name])
+                except BadValue as error:
+                    self.add_error(name, str(error))
 
     @property
     def typed(self) -> dict[str, Any]:
-        return {name: self.cleaned_data[name] for name in DefinitionForm.base_fields}
-
-    @property
-    def has_options(self) -> bool:
-        """Whether anything under the disclosure has been filled in, or is wrong."""
-        return any(self[name].value() or self[name].errors for name in DefinitionForm.base_fields)
+        """What was left empty gets a definition's default."""
+        blank = asdict(Definition(image="", kind=self.kind))
+        given = {name: self.cleaned_data.get(name) for name in DefinitionForm.base_fields}
+        return blank | {name: value for name, value in given.items() if value not in ("", None)}
 
 
 class LaunchForm(DefinitionForm):
@@ -87,10 +113,10 @@ class LaunchForm(DefinitionForm):
         label="If the project's quota is used up, wait in its queue", required=False
     )
 
-    def __init__(self, *args: Any, product: Product, **kwargs: Any) -> None:
-        super().__init__(*args, product=product, **kwargs)
+    def __init__(self, *args: Any, product: Product, kind: str, **kwargs: Any) -> None:
+        super().__init__(*args, product=product, kind=kind, **kwargs)
         self.fields["name"].widget.attrs["autofocus"] = not self.is_bound
-        ready, field = ReadyImage.objects.for_product(product), self.fields["ready_image"]
+        ready, field = ReadyImage.objects.suited_to(product, kind), self.fields["ready_image"]
         assert isinstance(field, forms.ModelChoiceField)
         field.queryset = ready
         if ready:
@@ -100,10 +126,26 @@ class LaunchForm(DefinitionForm):
             del self.fields["ready_image"]
 
     @property
+    def essentials(self) -> list[forms.BoundField]:
+        """The fields that are always in view."""
+        image = "ready_image" if "ready_image" in self.fields else "image"
+        command = ["command"] if self.kind == Kind.JOB else []
+        names = ["name", image, *command, "ssh_keys", "gpus"]
+        return [self[name] for name in names if name in self.fields]
+
+    @property
+    def options(self) -> list[forms.BoundField]:
+        return [field for field in self if field not in self.essentials and field.name != "queue"]
+
+    @property
+    def has_options(self) -> bool:
+        return any(field.value() or field.errors for field in self.options)
+
+    @property
     def typed(self) -> dict[str, Any]:
         typed, ready = super().typed, self.cleaned_data.get("ready_image")
         if ready and not typed["image"]:
-            for name in ("image", "command", "port", "health_path"):
+            for name in self.fields.keys() & {"image", "command", "port", "health_path"}:
                 typed[name] = getattr(ready, name) if typed[name] in ("", None) else typed[name]
         return typed
 
@@ -112,19 +154,21 @@ class EditForm(DefinitionForm):
     def __init__(self, *args: Any, workload: Workload, **kwargs: Any) -> None:
         definition = workload.definition
         command = definition.command
-        initial = workload.spec | {
+        initial = asdict(definition) | {
             "command": shlex.join(command + definition.args)
             if isinstance(command, list)
             else command,
             "env": "\n".join(f"{name}={value}" for name, value in definition.env.items()),
+            "ssh_keys": "\n".join(definition.ssh_keys),
+            "max_runtime": definition.max_runtime and in_words(definition.max_runtime),
+            "max_wait": definition.max_wait and in_words(definition.max_wait),
         }
-        super().__init__(*args, product=workload.product, initial=initial, **kwargs)
+        super().__init__(
+            *args, product=workload.product, kind=workload.kind, initial=initial, **kwargs
+        )
         if any("\n" in value or "\r" in value for value in definition.env.values()):
             self.fields["env"].disabled = True
             self.fields["env"].help_text = "A value has several lines, so edit these by the API."
-
-    def clean_env(self) -> dict[str, str]:
-        return {} if self.fields["env"].disabled else super().clean_env()
 
     @property
     def typed(self) -> dict[str, Any]:
@@ -133,7 +177,7 @@ class EditForm(DefinitionForm):
         return typed | ({"args": []} if "command" in typed else {})
 
     def _edited(self, name: str) -> bool:
-        if self.fields[name].disabled:
+        if name not in self.fields or self.fields[name].disabled:
             return False
         before = self.initial.get(name)
         sent = str(self.data.get(name, "")).replace("\r\n", "\n")

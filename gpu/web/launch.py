@@ -12,10 +12,17 @@ from gpu.actions.lifecycle import edit_workload
 from gpu.actions.permissions import require_launcher, require_manager
 from gpu.actions.previews import preview_launch
 from gpu.rules.refusals import QuotaExceeded, Refusal
+from gpu.rules.states import Kind
 from gpu.web.cards import cards_of
 from gpu.web.context import actor_of, find_project, find_workload, in_project
 from gpu.web.forms import EditForm, LaunchForm
 from gpu.web.refusals import forbidding
+
+_KINDS = {
+    Kind.SERVICE: ("Service", "It runs until you stop it, and is restarted if it ends."),
+    Kind.JOB: ("Job", "It runs its command to the end, and then gives the GPU back by itself."),
+    Kind.VM: ("Virtual machine", "A machine of your own, which runs until you stop it."),
+}
 
 
 @login_required
@@ -27,8 +34,11 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
     if card is None:
         raise Http404
     full = card.entitlement.limit and not card.entitlement.free
-    form = LaunchForm(request.POST or None, product=card.product, initial={"queue": bool(full)})
-    context: dict[str, Any] = {"form": form, "card": card}
+    kinds = {kind: _KINDS[kind] for kind in card.product.kinds}
+    kind = next((kind for kind in kinds if kind == request.GET.get("kind")), next(iter(kinds)))
+    initial = {"queue": bool(full)}
+    form = LaunchForm(request.POST or None, product=card.product, kind=kind, initial=initial)
+    context: dict[str, Any] = {"form": form, "card": card, "kinds": kinds, "about": kinds[kind][1]}
 
     if form.is_valid():
         launch = LaunchRequest(

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gpu.backends import BACKENDS
 from gpu.models import AuditEvent, Cluster, Grant, Product, Project, User
 from gpu.models.secrets import decrypt
 
@@ -177,3 +178,26 @@ def test_an_operator_makes_an_account(operator):
 def test_the_admin_has_no_sign_in_of_its_own(cast):
     assert cast.browser("anonymous").get("/admin/login/")["Location"].startswith("/accounts/login/")
     assert cast.browser("tenant").get("/admin/login/").status_code == 403
+
+
+@pytest.mark.parametrize("key", BACKENDS)
+def test_a_products_form_has_its_own_back_ends_settings_and_no_others(operator, key):
+    assert f"?backend={key}" in operator.get("/admin/gpu/product/add/").text
+    fields = operator.get(f"/admin/gpu/product/add/?backend={key}").context["adminform"].form.fields
+    every_setting = {setting.name for backend in BACKENDS.values() for setting in backend.settings}
+    assert every_setting & fields.keys() == {setting.name for setting in BACKENDS[key].settings}
+    assert "settings" not in fields
+
+
+def test_a_products_settings_are_checked_and_its_memory_worked_out(cast, operator):
+    typed = {"slug": "a30", "name": "A30", "cluster": cast.cluster.pk, "gpu_model": "A30"}
+    typed |= {"node_labels": "accelerator=nvidia-a30\r\n", "card_memory_mib": 24258}
+    url = "/admin/gpu/product/add/?backend="
+    refused = submit(operator, f"{url}cce", **typed, memory_mib=2048, compute_percent=12)
+    assert errors(refused) == {"compute_percent": ["CCE gives compute in multiples of 5%."]}
+
+    submit(operator, f"{url}cce_fraction", **typed, fraction="0.1")
+    product = Product.objects.get(slug="a30")
+    assert product.memory_mib == 2304
+    assert submit(operator, change_url(product)).status_code == 302
+    assert Product.objects.get(slug="a30").offer == product.offer

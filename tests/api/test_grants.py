@@ -24,6 +24,7 @@ def test_active_grants_add_up_and_others_do_not(cast):
         "used": 0,
         "free": 5,
         "queued": 0,
+        "borrow": 0,
         "outside": 0,
         "limited_by": "grants",
     }
@@ -48,6 +49,9 @@ def test_revoking_refuses_new_launches_and_leaves_the_running(cast):
         ({"ends_at": "2999-01-01T00:00:00"}, "ends_at"),
         ({"ends_at": "2001-01-01T00:00:00Z"}, "ends_at"),
         ({"starts_at": "2999-02-01T00:00:00Z", "ends_at": "2999-01-01T00:00:00Z"}, "ends_at"),
+        ({"ends_at": "9999-12-31T23:59:59Z"}, "ends_at"),
+        ({"borrow": -1}, "borrow"),
+        ({"priority_class": "system-node-critical"}, "priority_class"),
         ({"product": "elsewhere"}, "product"),
     ],
 )

@@ -47,3 +47,8 @@ def test_a_session_needs_a_csrf_token_to_write(cast):
     client.force_login(cast.users["tenant"])
     assert client.get("/api/v1/workloads/").status_code == 200
     assert client.post("/api/v1/workloads/", cast.body()).status_code == 403
+
+
+def test_a_token_cannot_make_one_that_outlives_it(cast):
+    cast.api(days=1).post("/api/v1/tokens/", {"name": "heir", "days": 366})
+    assert len(set(ApiToken.objects.values_list("expires_at"))) == 1

@@ -9,7 +9,6 @@ from gpu.backends import BACKENDS
 from gpu.backends.pods import literal
 from gpu.backends.shared_slice import DRIVER
 from gpu.rules.hardware import Hardware
-from gpu.rules.offers import Capacity
 from gpu.rules.yamltext import to_yaml
 from tests.support.builders import IMAGE, SLICE, manifest, published_manifest
 
@@ -130,4 +129,5 @@ CAPACITY = {
 @pytest.mark.parametrize(("objects", "expected"), CAPACITY.values(), ids=CAPACITY)
 def test_capacity(objects, expected):
     hardware = Hardware([node("a"), node("b"), node("down", "Unknown"), *objects])
-    assert BACKENDS["shared_slice"].capacity(SLICE, hardware) == Capacity(*expected)
+    found = BACKENDS["shared_slice"].capacity(SLICE, hardware)
+    assert (found.total, found.free) == expected

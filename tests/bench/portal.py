@@ -1,16 +1,15 @@
 """The portal under measurement, as a tenant's script sees it."""
 
-import os
-import signal
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Self
 
 import httpx
 
 from portal.sandbox.kubeapi import Object
 from portal.sandbox.stack import Sandbox
+from tests.support.processes import frozen
 from tests.support.waiting import eventually
 
 PROJECT, PRODUCT = "bench", "v100-shared-8g"
@@ -41,14 +40,9 @@ class Portal:
         with httpx.Client(timeout=PATIENCE) as http:
             yield cls(sandbox, http)
 
-    @contextmanager
-    def looking_away(self) -> Iterator[None]:
+    def looking_away(self) -> AbstractContextManager[None]:
         """Freeze the watcher, which would otherwise spend processor time on others' pods."""
-        os.kill(self._watcher.pid, signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            os.kill(self._watcher.pid, signal.SIGCONT)
+        return frozen(self._watcher.pid)
 
     def preview(self, name: str) -> list[Object]:
         return self._call("POST", "workloads/preview/", {**LAUNCH, "name": name})["objects"]

@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from portal.sandbox.nodes.cards import Card, plugin_labels
+from portal.sandbox.nodes.hardware import add_plugin_node, remove_node
 from tests.browser.axe import assert_accessible
 
 
@@ -45,6 +47,26 @@ def test_testing_a_clusters_connection_and_looking_at_a_product(sign_in):
     assert_accessible(page)
 
     page.goto("/admin/gpu/product/")
-    page.get_by_role("link", name="v100-shared-8g").click()
+    page.get_by_role("link", name="v100-shared-8g", exact=True).click()
     expect(page.get_by_label("DeviceClass")).to_have_value("kube-dc-nvidia-v100-shared-8g")
     assert_accessible(page)
+
+
+def test_a_new_card_is_discovered_and_confirmed(sign_in, kube):
+    labels = plugin_labels(Card("NVIDIA B200", 183359), 8)
+    add_plugin_node(kube, "b200", resources={"nvidia.com/gpu": 8}, labels=labels)
+    try:
+        page = sign_in("operator")
+        page.goto("/admin/gpu/product/discover/?cluster=sandbox")
+        assert_accessible(page)
+        page.get_by_role("link", name="Review b200").click()
+        expect(page.get_by_label("GPUs on a node")).to_have_value("8")
+        assert_accessible(page)
+        page.get_by_role("button", name="Save", exact=True).click()
+        expect(page.locator(".messagelist")).to_contain_text("added successfully")
+
+        page.get_by_role("link", name="Discover products").click()
+        page.goto(f"{page.url}?cluster=sandbox")
+        expect(page.locator("#content")).not_to_contain_text("b200")
+    finally:
+        remove_node(kube, "b200")

@@ -7,7 +7,7 @@ import yaml
 from playwright.sync_api import expect
 
 from tests.browser.axe import assert_accessible
-from tests.support.builders import SLICE
+from tests.support.builders import SLICE, SSH_KEY
 
 
 def launch_form(page, lab):
@@ -128,3 +128,27 @@ def test_a_token_made_in_the_page_works_and_the_reference_needs_no_internet(sign
     page.get_by_role("link", name="API reference").click()
     expect(page.get_by_text("/api/v1/workloads/preview/")).to_be_visible()
     assert [url for url in urls if not url.startswith((demo["url"], "data:"))] == []
+
+
+def test_a_job_and_a_machine_from_the_catalog(new_lab, sign_in):
+    lab = new_lab("a100-80g")
+    lab.grant(1, "v100-vm")
+    page = sign_in("tenant")
+    launch_form(page, lab)
+    page.get_by_role("link", name="Job", exact=True).click()
+    page.get_by_label("Name", exact=True).fill("train")
+    page.get_by_label("GPUs", exact=True).fill("2")
+    page.get_by_text("Image, size and other options").click()
+    assert_accessible(page)
+    page.get_by_role("button", name="Launch", exact=True).click()
+    expect(page.locator("#status")).to_contain_text("It finished with exit code 0.")
+    expect(page.locator("#log")).to_contain_text("A100")
+
+    page.get_by_role("link", name="Catalog", exact=True).click()
+    page.get_by_role("link", name="Launch V100 virtual machine").click()
+    page.get_by_label("Name", exact=True).fill("box")
+    page.get_by_label("SSH public keys").fill(SSH_KEY)
+    page.get_by_role("button", name="Launch", exact=True).click()
+    expect(page.locator("#facts")).to_contain_text(re.compile(r"ssh ubuntu@\d"))
+    page.get_by_role("link", name="Release").click()
+    expect(page.locator("main")).to_contain_text("Its disk is deleted")

@@ -3,8 +3,9 @@
 from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
-from gpu.models import Cluster
+from gpu.models import Cluster, Run
 from gpu.models.attention import needs_attention
 from portal.sandbox.nodes.hardware import OFFLINE, add_node, remove_node
 from tests.support.builders import SLICE, manifest
@@ -180,3 +181,15 @@ def test_a_new_run_does_not_inherit_the_last_runs_trouble(lab):
     assert {reason for _, reason in lab.history(workload)[before:]} <= {
         *("submitting", "starting", "ready")
     }
+
+
+def test_trouble_long_ago_does_not_count_towards_a_stop(lab, orm):
+    lab.by_hand()
+    workload = lab.launch()
+    pod, run = lab.pod(), Run.objects.filter(workload=workload["id"])
+    long_ago = timezone.now() - timedelta(days=3)
+    run.update(troubled_since=long_ago, troubled_at=long_ago)
+
+    lab.set_status(pod, {"waiting": {"reason": "ErrImagePull"}}, phase="Pending")
+    lab.until(workload, "pending", "image_pull_failed")
+    assert run.get().troubled_since > long_ago + timedelta(days=2)

@@ -4,6 +4,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+import pytest
 import yaml
 
 from gpu.models.attention import needs_attention
@@ -87,6 +88,7 @@ def test_queued_launches_start_in_order_as_room_appears(new_lab):
     assert (lab.get(third)["state"], lab.line()["queued"]) == ("queued", 1)
 
 
+@pytest.mark.slow
 def test_a_grant_starts_and_ends_by_itself(new_lab):
     lab = new_lab(grant=0)
     now = datetime.now(UTC)
@@ -142,6 +144,7 @@ def test_an_existing_namespace_gets_the_quota_and_nothing_else(new_lab, kube):
     assert lab.quota()["spec"]["hard"][ROOMY_KEY] == "2"
 
 
+@pytest.mark.slow
 def test_a_launch_into_a_missing_namespace_says_so_and_waits_for_it(new_lab, kube):
     lab = new_lab(namespace="not-yet")
     workload = lab.launch()

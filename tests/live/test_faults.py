@@ -86,8 +86,9 @@ def test_a_deployment_deleted_before_its_activation_is_not_made_again(shaky_lab,
     ("status", "body"),
     [
         (409, {"reason": "Conflict", "message": "Operation cannot be fulfilled on resourcequotas"}),
-        (429, "slow down"),
-        (500, "etcd is busy"),
+        (403, "deployments.apps is forbidden: not yet ready to handle request"),
+        pytest.param(429, "slow down", marks=pytest.mark.slow),
+        pytest.param(500, "etcd is busy", marks=pytest.mark.slow),
     ],
 )
 def test_a_passing_refusal_is_retried(shaky_lab, proxy, status, body):

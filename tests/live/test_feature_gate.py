@@ -5,13 +5,14 @@ import pytest
 from gpu.backends import BACKENDS
 from gpu.clusterconfig import rbac
 from gpu.clusterconfig.policy import slice_policies
+from gpu.models import Cluster, Product
 from portal.sandbox.kubeapi import KubeError
 from tests.support.builders import manifest
 from tests.support.lab import ok
 from tests.support.live import ROOMY, ROOMY_KEY, add_cluster, add_product
 from tests.support.waiting import eventually
 
-NAMESPACES = ["no-policy", "with-policy"]
+NAMESPACES = ["no-policy", "with-policy", "no-kubevirt"]
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +29,19 @@ def old_cluster(demo, sandbox, live_database):
     return plane.api
 
 
+def test_a_product_whose_api_is_missing_says_so_and_the_rest_do_not(old_cluster, new_lab, orm):
+    machine = Product.objects.get(slug="v100-vm").offer
+    add_product(Cluster.objects.get(slug="old"), machine, slug="vm-old")
+    lab = new_lab("vm-old", grant=0, cluster="old", namespace="no-kubevirt")
+
+    def problem(slug):
+        return ok(lab.api.get(f"products/{slug}/"))["problem"]
+
+    assert "needs KubeVirt" in eventually(lambda: problem("vm-old"))
+    assert "needs KubeVirt" in ok(lab.post("vm", kind="vm"), 400)["errors"]["product"][0]
+    assert problem("roomy-old") == ""
+
+
 def refuses(kube, namespace):
     try:
         kube.create(manifest(ROOMY, namespace=namespace)[0], dry_run=True)
@@ -35,7 +49,7 @@ def refuses(kube, namespace):
         return True
 
 
-@pytest.mark.parametrize("namespace", NAMESPACES)
+@pytest.mark.parametrize("namespace", NAMESPACES[:2])
 def test_a_slice_is_refused_with_the_cause(old_cluster, new_lab, namespace):
     if namespace == "with-policy":
         for obj in slice_policies([BACKENDS[ROOMY.backend].slice_terms(ROOMY)]):

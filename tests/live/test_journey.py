@@ -124,3 +124,11 @@ def test_a_service_with_a_port_is_running_only_once_it_answers(lab):
 
     lab.set_status(pod, {"running": {}}, ready=True)
     lab.until(workload, "running")
+
+
+def test_changing_the_tag_of_a_pinned_image_pins_the_new_tag(new_lab):
+    lab = new_lab(grant=0)
+    workload = lab.act(lab.launch(queue=True, image="python:3.11"), "stop")
+    edit = {"image": workload["image"].replace("3.11", "3.12", 1)}
+    edited = ok(lab.api.patch(f"workloads/{workload['id']}/", json=edit))
+    assert edited["image"] == lab.launch("other", queue=True, image="python:3.12")["image"]

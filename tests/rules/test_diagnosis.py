@@ -1,36 +1,13 @@
 """The cases that depend on timing, or on a cluster that the sandbox is not."""
 
-from datetime import UTC, datetime, timedelta
-
 import pytest
 
-from gpu.rules.diagnosis import Scene, diagnose, diagnose_cleanup
+from gpu.rules.diagnosis import diagnose, diagnose_cleanup
 from gpu.rules.offers import Capacity
-from tests.support.builders import SLICE_KEY, manifest
+from tests.support.builders import SLICE_KEY
+from tests.support.scenes import TEMPLATE, ago, obj, pod, scene
 
-NOW = datetime(2030, 1, 1, tzinfo=UTC)
 OVER = f"exceeded quota: q, requested: {SLICE_KEY}=1, used: {SLICE_KEY}=1, limited: {SLICE_KEY}=1"
-
-
-def ago(seconds):
-    return (NOW - timedelta(seconds=seconds)).isoformat()
-
-
-def obj(kind, uid, **parts):
-    return {
-        "kind": kind,
-        "metadata": {"name": uid, "uid": uid, "creationTimestamp": ago(60)},
-    } | parts
-
-
-def pod(node=None, claim=True, conditions=(), **container):
-    status = {
-        "conditions": list(conditions),
-        "containerStatuses": [container],
-        "resourceClaimStatuses": [{"name": "gpu"}] if claim else [],
-    }
-    spec = {"nodeName": node, "resourceClaims": [{"name": "gpu"}], "containers": []}
-    return obj("Pod", "pod", spec=spec, status=status)
 
 
 def unschedulable(words):
@@ -45,7 +22,6 @@ def quota(used):
     return obj("ResourceQuota", "q", status={"hard": {SLICE_KEY: "1"}, "used": {SLICE_KEY: used}})
 
 
-TEMPLATE = obj("ResourceClaimTemplate", "template", spec=manifest()[0]["spec"])
 THEIR_CLAIM = obj("ResourceClaim", "theirs", spec=TEMPLATE["spec"]["spec"])
 READY = [{"type": "Ready", "status": "True"}, {"type": "ContainersReady", "status": "True"}]
 MIXED = "0/3 nodes are available: 1 Insufficient cpu, 2 cannot allocate all claims."
@@ -57,8 +33,15 @@ def restarted(up_for, lasted):
     return pod("n", conditions=READY, state=running, lastState={"terminated": last}, restartCount=1)
 
 
-def scene(*objects, **parts):
-    return Scene(NOW, [TEMPLATE, *objects], **parts)
+PLACED = [{"type": "PodScheduled", "status": "True", "lastTransitionTime": ago(600)}]
+
+
+def unprepared(seconds_ago):
+    return {"pod": [{"reason": "FailedPrepareDynamicResources", "lastTimestamp": ago(seconds_ago)}]}
+
+
+def aged(seconds):
+    return {"name": "pod", "uid": "pod", "creationTimestamp": ago(seconds)}
 
 
 CASES = {
@@ -114,6 +97,22 @@ CASES = {
         scene(pod("n", state={"waiting": {"reason": "RunContainerError"}})),
         "crashing",
     ),
+    "the GPU driver has been failing to prepare it": (
+        scene(pod("n", conditions=PLACED), events=unprepared(10)),
+        "node_fault",
+    ),
+    "the driver failed once, and a long download followed": (
+        scene(pod("n", conditions=PLACED), events=unprepared(590)),
+        "starting",
+    ),
+    "an API server that has only just restarted": (
+        scene(pod(claim=False), events=refused("is forbidden: not yet ready to handle request")),
+        "starting",
+    ),
+    "its product's scheduler is not running": (
+        scene(pod() | {"spec": {"schedulerName": "gpu-binpack"}, "metadata": aged(90)}),
+        "no_matching_node",
+    ),
     "the kubelet evicted it": (
         scene(obj("Pod", "pod", spec={}, status={"phase": "Failed", "message": "low on disk"})),
         "evicted",
@@ -137,3 +136,13 @@ def test_a_deletion_is_blocked_only_once_it_is_well_overdue(overdue, reason):
     going = pod("n")
     going["metadata"]["deletionTimestamp"] = ago(overdue)
     assert getattr(diagnose_cleanup(scene(going)), "reason", None) == reason
+
+
+@pytest.mark.parametrize(
+    ("age", "words"), [(60, "asking its cloud"), (3600, "account's own GPU quota")]
+)
+def test_no_node_yet_is_a_wait_where_nodes_come_on_demand(age, words):
+    waiting = unschedulable("0/1 nodes match the selector") | {"metadata": aged(age)}
+    status = diagnose(scene(waiting, on_demand=True, capacity=Capacity(0, 0, 0, 0))).status
+    assert status.reason == "waiting_for_gpu"
+    assert words in status.message

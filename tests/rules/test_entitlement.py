@@ -1,10 +1,11 @@
+from dataclasses import replace
 from fractions import Fraction
 
 import pytest
 
 from gpu.rules.entitlement import Account, Holding, Meter, take_turns
 from gpu.rules.pictures import Picture
-from gpu.rules.quotas import Quota, read_quota
+from gpu.rules.quotas import Quota, Traits, read_quota
 from gpu.rules.states import QuotaMode
 
 KEY = "requests.nvidia.com/gpu"
@@ -109,7 +110,7 @@ def priority(operator):
     ],
 )
 def test_a_quota_binds_only_if_its_scopes_take_in_our_pods(spec, applies):
-    assert (read_quota(quota({KEY: "1"}, **spec), []) is not None) == applies
+    assert read_quota(quota({KEY: "1"}, **spec), []).covers(Traits()) == applies
 
 
 def test_finished_pods_use_nothing_and_a_limits_key_on_gpus_limits_nothing():
@@ -120,3 +121,17 @@ def test_finished_pods_use_nothing_and_a_limits_key_on_gpus_limits_nothing():
     hard = {KEY: "4", "limits.nvidia.com/gpu": "1", "cpu": "2"}
     found = read_quota(quota(hard), [pod("Running"), pod("Succeeded")])
     assert found.outside == {KEY: "1", "requests.cpu": "500m"}
+
+
+def test_a_quota_for_jobs_binds_jobs_alone_and_counts_only_them():
+    jobs_only = read_quota(quota({KEY: "1"}, scopes=["Terminating"]), [])
+    job = replace(wants("a100"), traits=Traits(has_deadline=True))
+    books = account(MANAGED, {"a100": 4}, wants("a100"), quotas=[jobs_only])
+    assert books.shortfall(job) is None
+    assert books.plus(job).shortfall(job).limited_by == "q"
+    assert books.plus(job).shortfall(wants("a100")) is None
+
+
+def test_fractions_of_a_gpu_add_up_to_a_whole_quota():
+    books = Account(MANAGED, {"tenth": Meter(KEY, Fraction(1, 10))}, {"tenth": 12})
+    assert (books.wanted_quota, books.entitlement("tenth").free) == ({KEY: "2"}, 12)

@@ -1,5 +1,6 @@
 """Plain values for tests, each with sensible defaults."""
 
+from base64 import b64encode
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,9 +8,11 @@ import pytest
 import yaml
 
 from gpu.backends import BACKENDS
+from gpu.backends.base import Order
 from gpu.rules.definitions import Definition
-from gpu.rules.offers import Offer
+from gpu.rules.offers import Offer, Scheduling
 from gpu.rules.ownership import Identity
+from gpu.rules.refusals import Problems
 
 DIGEST = "sha256:" + "ab" * 32
 IMAGE = f"nvidia/cuda:12.4.1-base-ubuntu22.04@{DIGEST}"
@@ -29,6 +32,8 @@ SLICE = Offer(
 )
 SLICE_KEY = "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices"
 
+SSH_KEY = "ssh-ed25519 " + b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(32)).decode()
+
 REFERENCE = Path(__file__).parents[3] / "shared"
 
 
@@ -36,9 +41,19 @@ def definition(**changes):
     return replace(Definition(image=IMAGE, cpu="2", memory="8Gi"), **changes)
 
 
-def manifest(offer=SLICE, name="demo", namespace="lab", run="", **changes):
-    identity = Identity(name, namespace, "installation", run)
-    return BACKENDS[offer.backend].render(offer, definition(**changes), identity)
+def offer_of(backend, memory_mib=16384, compute_percent=100, **settings):
+    """An offer as an operator's form would leave it. Raises `Invalid` if it would be refused."""
+    problems = Problems()
+    typed = Offer("it", "It", backend, "GPU", memory_mib, compute_percent, settings=settings)
+    cleaned = BACKENDS[backend].clean_offer(typed, problems)
+    problems.refuse()
+    return cleaned
+
+
+def manifest(offer=SLICE, name="demo", namespace="lab", run="", scheduling=None, **changes):
+    identity = Identity(name, namespace, "installation", run, run and "w")
+    order = Order(offer, definition(**changes), identity, scheduling or Scheduling())
+    return BACKENDS[offer.backend].render(order)
 
 
 def published_manifest(name, namespace):

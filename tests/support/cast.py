@@ -79,10 +79,16 @@ class Cast:
             seen=Picture(**picture).to_json(), observed_at=timezone.now()
         )
 
-    def count(self, total, free):
-        ClusterStatus.objects.update(
-            observed_at=timezone.now(), capacity={SLICE.slug: [total, free]}
+    def offer(self, offer, count=8, **grant):
+        """Add a product, and grant it to the project."""
+        product = save_product(actor=SYSTEM, product=Product(cluster=self.cluster, **asdict(offer)))
+        grant_gpus(
+            actor=SYSTEM, grant=Grant(project=self.project, product=product, count=count, **grant)
         )
+        return product
+
+    def count(self, *capacity, product=SLICE.slug):
+        ClusterStatus.objects.update(observed_at=timezone.now(), capacity={product: capacity})
 
 
 @pytest.fixture

@@ -9,11 +9,17 @@ from tests.support.waiting import eventually
 PATHS = {
     "deployments": "/apis/apps/v1",
     "replicasets": "/apis/apps/v1",
+    "jobs": "/apis/batch/v1",
+    "virtualmachines": "/apis/kubevirt.io/v1",
+    "virtualmachineinstances": "/apis/kubevirt.io/v1",
     "pods": "/api/v1",
     "resourceclaims": "/apis/resource.k8s.io/v1",
     "resourceclaimtemplates": "/apis/resource.k8s.io/v1",
 }
-OTHER_PATHS = {"networkpolicies": "/apis/networking.k8s.io/v1"}
+OTHER_PATHS = {
+    "datavolumes": "/apis/cdi.kubevirt.io/v1beta1",
+    "networkpolicies": "/apis/networking.k8s.io/v1",
+}
 
 
 def client_for(demo, who):
@@ -94,7 +100,7 @@ class Lab:
         return f"{prefix}/namespaces/{self.namespace}/{plural}/{name}".rstrip("/")
 
     def objects(self, plural):
-        return self.kube.get(self.path(plural))["items"]
+        return (self.kube.find(self.path(plural)) or {"items": []})["items"]
 
     def everything(self):
         return [(kind, obj["metadata"]["name"]) for kind in PATHS for obj in self.objects(kind)]

@@ -13,6 +13,7 @@ from gpu.actions.clusters import save_cluster
 from gpu.actions.products import save_product
 from gpu.clusterconfig import rbac
 from gpu.models import Actor, Cluster, Product
+from portal.sandbox.crds import install_crds, minimal_crd
 from portal.sandbox.kubeapi import KubeError
 from portal.sandbox.nodes.hardware import add_node
 from tests.support.builders import SLICE, manifest
@@ -65,6 +66,13 @@ def live_database(sandbox, django_db_modify_db_settings, django_db_blocker):
 def demo(sandbox, kube, live_database):
     """What `demo.json` holds."""
     started = sandbox.portal(samples=False)
+    # Early, because the garbage collector takes a while to notice a new type.
+    install_crds(
+        kube,
+        minimal_crd("kueue.x-k8s.io", "v1beta2", "Workload", "workloads"),
+        minimal_crd("batch.volcano.sh", "v1alpha1", "Job", "jobs"),
+        minimal_crd("scheduling.volcano.sh", "v1beta1", "PodGroup", "podgroups"),
+    )
     add_node(kube, "roomy-node", cards=1, model="Roomy card", memory_mib=65536)
     with live_database():
         for offer in (ROOMY, LONELY):
@@ -126,6 +134,7 @@ def proxied_cluster(demo, control_plane, live_database):
         with live_database():
             cluster = add_cluster("proxied", proxy.url, proxy.ca_file, token)
             add_product(cluster, ROOMY, slug="roomy-proxied")
+            add_product(cluster, Product.objects.get(slug="mi300x").offer, slug="mi300x-proxied")
         yield proxy
 
 

@@ -3,13 +3,16 @@
 import re
 
 from gpu.rules import quantities, usage
-from gpu.rules.diagnosis.scene import Finding, Scene, pending
+from gpu.rules.diagnosis.scene import FINDING_A_GPU, Finding, Scene, pending
 from gpu.rules.objects import Obj, controller_of, dig, each, name_of, seconds_since, uid_of
 from gpu.rules.ownership import of_kind
 from gpu.rules.states import Reason, State, Status
 
 _OVER_QUOTA = re.compile(r"exceeded quota: ([^,\s]+), requested: (\S+?),? used:")
-_PASSING = re.compile(r"status unknown for quota|serviceaccount \S+ not found|being terminated")
+#: Worded as refusals, but soon over.
+PASSING = re.compile(
+    r"status unknown for quota|not yet ready|serviceaccount \S+ not found|being terminated"
+)
 
 #: Events expire, and are dropped under load. After this long, a missing claim speaks for itself.
 _EVENT_PATIENCE = 5
@@ -36,21 +39,21 @@ def diagnose_claim(pod: Obj, scene: Scene) -> Finding | None:
         return diagnose_refusal(refusal, scene)
 
     if seconds_since(pod["metadata"].get("creationTimestamp"), scene.now) > _EVENT_PATIENCE:
-        demand = usage.demand_of(templates)
+        demand = usage.demand_of(templates, scene.definition.workers)
         wanted = {key: amount for key, amount in demand.items() if key.endswith("/devices")}
         for quota in of_kind(scene.namespace, "ResourceQuota"):
             if not _has_room(quota, wanted, _counted(scene)):
                 return _blocked(scene, f"No claim was made, and quota {name_of(quota)} is full.")
-    return pending(Reason.STARTING, "The cluster is finding it a GPU.")
+    return FINDING_A_GPU
 
 
 def diagnose_refusal(refusal: str, scene: Scene) -> Finding:
     if match := _OVER_QUOTA.search(refusal):
-        wanted = usage.read(dict(part.split("=") for part in match[2].split(",")))
-        return _over_quota(match[1], wanted, refusal, scene)
+        one = usage.read(dict(part.split("=") for part in match[2].split(",")))
+        return _over_quota(match[1], one, refusal, scene)
     if re.search(r"exceeded \w+ quota", refusal):
         return _blocked(scene, refusal)
-    if re.search(r"is forbidden|is invalid|denied", refusal) and not _PASSING.search(refusal):
+    if re.search(r"is forbidden|is invalid|denied", refusal) and not PASSING.search(refusal):
         return Finding(rejection(refusal, scene.contact))
     return pending(Reason.STARTING, "The cluster could not start it yet, and will retry.", refusal)
 
@@ -61,17 +64,17 @@ def rejection(words: str, contact: str, cause: str = "") -> Status:
     return Status(State.FAILED, Reason.REJECTED_BY_CLUSTER, message, words)
 
 
-def _over_quota(name: str, wanted: usage.Usage, refusal: str, scene: Scene) -> Finding:
+def _over_quota(name: str, one: usage.Usage, refusal: str, scene: Scene) -> Finding:
     """The refusal may be old, or rest on a count that lags. What is there now decides."""
     quotas = of_kind(scene.namespace, "ResourceQuota")
     quota = next((quota for quota in quotas if name_of(quota) == name), {})
-    if not _has_room(quota, wanted, _counted(scene)):
+    if not _has_room(quota, usage.total([one] * scene.definition.workers), _counted(scene)):
         return _blocked(scene, refusal)
     return pending(
         Reason.STARTING,
         "The project has room for it, and the cluster's own quota count is catching up.",
         refusal,
-        nudge=_has_room(quota, wanted, usage.read(dig(quota, "status", "used") or {})),
+        nudge=_has_room(quota, one, usage.read(dig(quota, "status", "used") or {})),
     )
 
 
@@ -91,6 +94,12 @@ def _has_room(quota: Obj, wanted: usage.Usage, used: usage.Usage) -> bool:
 
 
 def _blocked(scene: Scene, detail: str) -> Finding:
+    if scene.definition.workers > 1:
+        message = (
+            "The project's quota had no room for one of its workers, so all were withdrawn: they "
+            "would have held GPUs while waiting for each other. Free some quota and launch again."
+        )
+        return Finding(Status(State.FAILED, Reason.BLOCKED_BY_QUOTA, message, detail))
     return pending(
         Reason.BLOCKED_BY_QUOTA,
         "The project's quota is used up, so a free GPU would not help. It starts when the project "

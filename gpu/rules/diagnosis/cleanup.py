@@ -5,8 +5,13 @@ from gpu.rules.objects import dig, each, is_deleting, is_terminal, name_of, seco
 from gpu.rules.pictures import address_of
 from gpu.rules.states import Reason, State, Status
 
-#: Finalizers that Kubernetes lifts by itself.
-_ROUTINE = ("foregroundDeletion", "resource.kubernetes.io/delete-protection")
+#: Finalizers that their controllers lift in the normal course.
+_ROUTINE = (
+    "foregroundDeletion",
+    "resource.kubernetes.io/delete-protection",
+    "batch.kubernetes.io/job-tracking",
+    "kubevirt.io/",
+)
 #: Seconds past its due time after which a deletion is no longer merely slow.
 _PATIENCE = 30
 
@@ -23,7 +28,7 @@ def diagnose_cleanup(scene: Scene) -> Status | None:
                 f"Pod {name_of(pod)} cannot be stopped: node {pod['spec']['nodeName']} is lost.",
             )
     for obj in scene.objects:
-        finalizers = [f for f in each(obj, "metadata", "finalizers") if f not in _ROUTINE]
+        finalizers = [f for f in each(obj, "metadata", "finalizers") if not f.startswith(_ROUTINE)]
         if finalizers and is_deleting(obj) and all(map(is_terminal, scene.pods)):
             return _blocked(scene, address_of(obj), f"Finalizer {', '.join(finalizers)} keeps it.")
     # The end of the owner chain is what the others are waiting for.

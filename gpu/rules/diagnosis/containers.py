@@ -1,13 +1,16 @@
 """A pod that has its node and its GPU."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from gpu.rules.diagnosis.scene import Finding, Scene, pending
-from gpu.rules.objects import Obj, condition, dig, moment, seconds_since
-from gpu.rules.states import Reason, State, Status
+from gpu.rules.objects import Obj, condition, dig, holds, moment, seconds_since, uid_of
+from gpu.rules.states import Kind, Reason, State, Status
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _START_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
+_NODE_FAULTS = ("FailedPrepareDynamicResources", "FailedCreatePodSandBox", "FailedMount")
+#: A kubelet repeats a warning that still holds at least this often.
+_REPEAT = timedelta(minutes=6)
 
 #: A container in a crash loop is "ready" for a moment on each lap. It has recovered only when
 #: it has outlived its last attempt by this many seconds, or has run for a minute.
@@ -44,9 +47,12 @@ def diagnose_container(pod: Obj, scene: Scene) -> Finding:
             "image. Stop it, edit it and start it again.",
             words,
         )
-    if last_exit(pod) and not _has_recovered(container, scene.now):
+    if scene.definition.kind == Kind.JOB:
+        if last_exit(pod).get("exitCode") and not dig(container, "state", "running"):
+            return retrying(pod)
+    elif last_exit(pod) and not _has_recovered(container, scene.now):
         return _crashing(pod)
-    if condition(pod, "Ready").get("status") == "True":
+    if holds(pod, "Ready") or dig(container, "state", "terminated"):
         return Finding(Status(State.RUNNING, Reason.READY, "It is running."))
     if dig(container, "state", "running") and dig(pod, "spec", "containers", 0, "ports"):
         port = pod["spec"]["containers"][0]["ports"][0]["containerPort"]
@@ -56,12 +62,30 @@ def diagnose_container(pod: Obj, scene: Scene) -> Finding:
             "the log that it listens on 0.0.0.0 and on that port.",
             scene.last_event(pod, "Unhealthy"),
         )
+    if fault := _node_fault(pod, scene):
+        message = f"Its machine could not prepare it, through no fault of yours. {HELD} "
+        return pending(Reason.NODE_FAULT, f"{message}Tell {scene.contact}.", fault)
     return pending(
         Reason.STARTING,
         "It has its GPU, and its image is being fetched. A large image takes some minutes.",
-        scene.last_event(pod, "FailedPrepareDynamicResources")
-        or scene.last_event(pod, "FailedCreatePodSandBox"),
     )
+
+
+def _node_fault(pod: Obj, scene: Scene) -> str:
+    """A failure to prepare the pod that has gone on for a minute, and is still being reported."""
+    placed_at = condition(pod, "PodScheduled").get("lastTransitionTime")
+    for event in scene.events.get(uid_of(pod), ()):
+        latest = moment(event.get("lastTimestamp")) or scene.now
+        lasting = seconds_since(placed_at, latest) > _STEADY
+        if event.get("reason") in _NODE_FAULTS and lasting and scene.now - latest < _REPEAT:
+            return str(event.get("message", event["reason"]))
+    return ""
+
+
+def retrying(pod: Obj) -> Finding:
+    code = last_exit(pod).get("exitCode")
+    how = "was cut short" if code is None else f"ended with exit code {code}"
+    return pending(Reason.RETRYING, f"An attempt {how}. It is tried again after a short pause.")
 
 
 def _has_recovered(container: Obj, now: datetime) -> bool:

@@ -1,15 +1,17 @@
-"""The diagnosis of a run, from the top: is there a pod, has it a node, does it run?"""
+"""The diagnosis of a run, from the top: are its pods there, have they nodes, do they run?"""
 
-from gpu.rules.controllers import is_controller
 from gpu.rules.diagnosis.admission import diagnose_claim, diagnose_refusal
-from gpu.rules.diagnosis.containers import diagnose_container
-from gpu.rules.diagnosis.scene import Finding, Scene, node_is_lost, pending
+from gpu.rules.diagnosis.containers import diagnose_container, retrying
+from gpu.rules.diagnosis.machines import diagnose_machine
+from gpu.rules.diagnosis.queues import diagnose_queue
+from gpu.rules.diagnosis.scene import FINDING_A_GPU, Finding, Scene, node_is_lost, pending
 from gpu.rules.diagnosis.scheduling import diagnose_scheduling
-from gpu.rules.objects import Obj, condition, dig, is_terminal
-from gpu.rules.states import Reason
+from gpu.rules.objects import Obj, condition, dig, holds, is_deleting, is_terminal, uid_of
+from gpu.rules.states import HOLDING, TROUBLED, Kind, Reason, State
 
 
 def diagnose(scene: Scene) -> Finding:
+    """For a job, ask `job_outcome` first: this takes it that the run is not over."""
     for pod in scene.pods:
         if not is_terminal(pod) and _is_unreachable(pod, scene):
             return pending(
@@ -19,42 +21,65 @@ def diagnose(scene: Scene) -> Finding:
                 "told; it carries on if the machine comes back.",
                 f"Node {pod['spec']['nodeName']} is not ready.",
             )
-    if not scene.live_pods:
-        return _without_pod(scene)
+    if scene.definition.kind == Kind.VM:
+        return diagnose_machine(scene)
+    if queued := diagnose_queue(scene):
+        return queued
 
-    pod = scene.live_pods[-1]
+    done = [pod for pod in scene.pods if dig(pod, "status", "phase") == "Succeeded"]
+    done = done if scene.definition.kind == Kind.JOB else []
+    pods = (done + scene.live_pods)[-scene.definition.workers :]
+    findings = [_diagnose_pod(pod, scene) for pod in pods]
+    if len(pods) < scene.definition.workers:
+        findings.append(_without_pod(scene))
+    return max(findings, key=_gravity)
+
+
+def _gravity(finding: Finding) -> tuple[bool, ...]:
+    """A job is in the state of its worst-off worker."""
+    state, reason = finding.status.state, finding.status.reason
+    waits = state != State.RUNNING
+    return state not in HOLDING, reason in TROUBLED, waits and reason != Reason.STARTING, waits
+
+
+def _diagnose_pod(pod: Obj, scene: Scene) -> Finding:
     if dig(pod, "spec", "nodeName"):
         return diagnose_container(pod, scene)
-    if any(other is not pod and not is_terminal(other) for other in scene.pods):
+    if _is_going(scene):
         return _replaced(scene)
-    return (
-        diagnose_claim(pod, scene)
-        or diagnose_scheduling(pod, scene)
-        or pending(Reason.STARTING, "The cluster is finding it a GPU.")
-    )
+    return diagnose_claim(pod, scene) or diagnose_scheduling(pod, scene) or FINDING_A_GPU
 
 
 def _is_unreachable(pod: Obj, scene: Scene) -> bool:
     # A pod that was not ready when its node was lost shows only the event.
-    never_ready = condition(pod, "Ready").get("status") != "True"
-    warnings = scene.events.get(pod["metadata"]["uid"], ())
+    warnings = scene.events.get(uid_of(pod), ())
     latest = max(warnings, key=lambda event: event.get("lastTimestamp") or "", default={})
-    return node_is_lost(pod) or (never_ready and latest.get("reason") == "NodeNotReady")
+    return node_is_lost(pod) or (not holds(pod, "Ready") and latest.get("reason") == "NodeNotReady")
+
+
+def _is_going(scene: Scene) -> bool:
+    """While its own old pod is still on its way out, that pod is what fills quota and GPU."""
+    return any(is_deleting(pod) and not is_terminal(pod) for pod in scene.pods)
 
 
 def _without_pod(scene: Scene) -> Finding:
-    failure = _creation_failure(scene)
-    # While its own old pod is still going, that pod is what fills the quota.
-    if failure and all(map(is_terminal, scene.pods)):
+    if (failure := _creation_failure(scene)) and not _is_going(scene):
         return diagnose_refusal(failure, scene)
-    if scene.pods:
-        return _replaced(scene)
-    return pending(Reason.STARTING, "The cluster is finding it a GPU.")
+    lost = [pod for pod in scene.pods if pod not in scene.live_pods]
+    if scene.definition.kind != Kind.JOB:
+        return _replaced(scene) if lost else FINDING_A_GPU
+    failed = [pod for pod in lost if dig(pod, "status", "phase") != "Succeeded"]
+    return retrying(failed[-1]) if failed and scene.definition.retries else FINDING_A_GPU
 
 
 def _creation_failure(scene: Scene) -> str:
-    failures = (condition(obj, "ReplicaFailure") for obj in scene.objects if is_controller(obj))
-    return next((f.get("message", "") for f in failures if f.get("status") == "True"), "")
+    controller = scene.controller or {}
+    if controller.get("kind") == "Job":
+        # A Job has no condition for this. An event older than its newest pod has been overcome.
+        newest = scene.pods[-1] if scene.pods and scene.definition.workers == 1 else None
+        return scene.last_event(controller, "FailedCreate", after=newest)
+    failure = condition(controller, "ReplicaFailure")
+    return str(failure.get("message", "")) if failure.get("status") == "True" else ""
 
 
 def _replaced(scene: Scene) -> Finding:

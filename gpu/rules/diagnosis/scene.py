@@ -4,7 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from gpu.rules.objects import Obj, condition, created, dig, is_deleting, is_terminal, uid_of
+from gpu.rules.controllers import is_controller
+from gpu.rules.definitions import Definition
+from gpu.rules.objects import (
+    Obj,
+    condition,
+    created,
+    dig,
+    is_deleting,
+    is_owned_by,
+    is_terminal,
+    uid_of,
+)
 from gpu.rules.offers import Capacity
 from gpu.rules.ownership import of_kind
 from gpu.rules.states import Reason, State, Status
@@ -21,8 +32,19 @@ class Scene:
     namespace: Sequence[Obj] = ()
     #: None where the portal may not see the cluster's hardware.
     capacity: Capacity | None = None
-    units: int = 1
+    definition: Definition = field(default_factory=lambda: Definition(image=""))
+    #: Nodes for this product are started when a pod needs one.
+    on_demand: bool = False
     contact: str = "your operator"
+
+    @property
+    def controller(self) -> Obj | None:
+        return next(filter(is_controller, self.objects), None)
+
+    def companion(self, kind: str) -> Obj:
+        """What a queueing engine made for this run's Job. It has no labels of ours."""
+        job, candidates = self.controller, of_kind(self.namespace, kind)
+        return next((obj for obj in candidates if job and is_owned_by(obj, job)), {})
 
     @property
     def pods(self) -> list[Obj]:
@@ -32,11 +54,15 @@ class Scene:
     def live_pods(self) -> list[Obj]:
         return [pod for pod in self.pods if not is_deleting(pod) and not is_terminal(pod)]
 
-    def last_event(self, obj: Obj, reason: str) -> str:
-        """The message of the latest such warning about `obj`, or an empty string."""
+    def last_event(self, obj: Obj, reason: str, after: Obj | None = None) -> str:
+        """The message of the latest such warning about `obj`, unless `after` is younger."""
         events = [e for e in self.events.get(uid_of(obj), ()) if e.get("reason") == reason]
-        latest = max(events, key=lambda e: e.get("lastTimestamp") or created(e), default={})
-        return str(latest.get("message", ""))
+        latest = max(events, key=_time_of, default={})
+        return "" if after and _time_of(latest) <= created(after) else latest.get("message", "")
+
+
+def _time_of(event: Obj) -> str:
+    return event.get("lastTimestamp") or created(event)
 
 
 @dataclass(frozen=True)
@@ -49,6 +75,9 @@ class Finding:
 
 def pending(reason: Reason, message: str, detail: str = "", *, nudge: bool = False) -> Finding:
     return Finding(Status(State.PENDING, reason, message, detail), nudge)
+
+
+FINDING_A_GPU = pending(Reason.STARTING, "The cluster is finding it a GPU.")
 
 
 def node_is_lost(pod: Obj) -> bool:

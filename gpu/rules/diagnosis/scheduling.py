@@ -3,29 +3,54 @@
 import re
 
 from gpu.rules.diagnosis.scene import Finding, Scene, pending
-from gpu.rules.objects import Obj, condition
+from gpu.rules.objects import Obj, condition, created, dig, seconds_since
 from gpu.rules.states import Reason
 
 _NO_DEVICE = re.compile(r"cannot allocate all claims|Insufficient \S+/\S+")
 _NO_ROOM = re.compile(r"Insufficient (cpu|memory|ephemeral-storage)|Too many pods")
+#: Volcano's words when it cannot place a whole gang, whatever the cause.
+_NO_GANG = re.compile(r"tasks in gang unschedulable|pod group is not ready")
 #: The scheduler got to the pod before it had seen the pod's claim.
 _TOO_EARLY = re.compile(r"ResourceClaim not created yet|resourceclaim.* not found", re.IGNORECASE)
+
+#: Seconds after which a scheduler that has said nothing is taken to be absent.
+_SCHEDULER_PATIENCE = 60
+#: Seconds within which a cloud usually delivers a machine.
+_CLOUD_PATIENCE = 15 * 60
 
 
 def diagnose_scheduling(pod: Obj, scene: Scene) -> Finding | None:
     scheduled = condition(pod, "PodScheduled")
-    words = scheduled.get("message", "")
+    words, age = scheduled.get("message", ""), seconds_since(created(pod), scene.now)
+    scheduler = dig(pod, "spec", "schedulerName") or "default-scheduler"
+    if not scheduled and scheduler != "default-scheduler" and age > _SCHEDULER_PATIENCE:
+        message = (
+            f"Nothing has tried to place it: the scheduler “{scheduler}” does not seem to be "
+            f"running. Tell {scene.contact}."
+        )
+        return pending(Reason.NO_MATCHING_NODE, message)
     if scheduled.get("reason") != "Unschedulable" or _TOO_EARLY.search(words):
         return None
+    return _on_demand(scene, words, age) if scene.on_demand else _on_fixed_nodes(scene, words)
 
+
+def _on_fixed_nodes(scene: Scene, words: str) -> Finding:
     # The scheduler lists one objection for every node, GPU or not, so its words alone are
     # ambiguous. The count of free units settles it where it is known.
-    capacity = scene.capacity
+    capacity, gpus = scene.capacity, scene.definition.gpus
     no_device, no_room = _NO_DEVICE.search(words), _NO_ROOM.search(words)
-    if capacity and capacity.total < scene.units:
+    if capacity and (capacity.largest < gpus or capacity.total < scene.definition.units):
         return _no_node(scene, words)
-    if capacity and capacity.free < scene.units:
+    if capacity and capacity.free < gpus:
         return _all_busy(words)
+    if capacity and capacity.largest_free < gpus:
+        return pending(
+            Reason.WAITING_FOR_GPU,
+            f"{capacity.free} GPUs of this kind are free, but not {gpus} on one machine: the most "
+            f"is {capacity.largest_free}. It starts when a machine has room; with fewer GPUs it "
+            "could start now.",
+            words,
+        )
     if no_room and (capacity or not no_device):
         what = {"cpu": "CPU", "memory": "memory"}.get(no_room[1], "room")
         return pending(
@@ -34,14 +59,25 @@ def diagnose_scheduling(pod: Obj, scene: Scene) -> Finding | None:
             "to start sooner, stop it and give it less CPU or memory.",
             words,
         )
-    return _all_busy(words) if no_device else _no_node(scene, words)
+    return _all_busy(words) if no_device or _NO_GANG.search(words) else _no_node(scene, words)
+
+
+def _on_demand(scene: Scene, words: str, age: float) -> Finding:
+    message = (
+        "No machine with this GPU is free, so the cluster is asking its cloud for one. That "
+        "usually takes a few minutes."
+        if age < _CLOUD_PATIENCE
+        else "The cloud has not delivered a machine with this GPU yet. The cloud account's own "
+        f"GPU quota may be used up, or the cloud may have none left. Tell {scene.contact}."
+    )
+    return pending(Reason.WAITING_FOR_GPU, message, words)
 
 
 def _all_busy(words: str) -> Finding:
     return pending(
         Reason.WAITING_FOR_GPU,
-        "All GPUs of this kind are busy. The project's quota is fine, and it starts by itself "
-        "when one is free. You can wait, or release it and pick another product.",
+        "The GPUs of this kind are busy. The project's quota is fine, and it starts by itself "
+        "when enough are free. You can wait, or release it and pick another product.",
         words,
     )
 
@@ -49,7 +85,7 @@ def _all_busy(words: str) -> Finding:
 def _no_node(scene: Scene, words: str) -> Finding:
     return pending(
         Reason.NO_MATCHING_NODE,
-        "No machine that is in service offers this product, so waiting may not help. "
+        "The machines that are in service cannot give it these GPUs, so waiting may not help. "
         f"Tell {scene.contact}, or release it and pick another product.",
         words,
     )

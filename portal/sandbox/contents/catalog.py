@@ -1,33 +1,159 @@
-"""The demo's products and ready images."""
+"""The demo's products, one or more for each back end that can run here, and its ready images."""
 
+from typing import Any
+
+from gpu.backends.plugins import PRODUCT
+from gpu.clusterconfig.scheduler import BINPACK
 from gpu.models import Cluster, Product, ReadyImage
+
+_PRODUCTS: list[dict[str, Any]] = [
+    {
+        "slug": "v100-shared-8g",
+        "name": "V100 slice, 8 GiB",
+        "good_for": "Inference, notebooks, small training runs and batch scoring.",
+        "backend": "shared_slice",
+        "gpu_model": "NVIDIA Tesla V100",
+        "memory_mib": 8192,
+        "compute_percent": 25,
+        "settings": {
+            "device_class": "kube-dc-nvidia-v100-shared-8g",
+            "profile": "nvidia-v100-hami",
+            "product_name": "Tesla V100-PCIE-32GB",
+        },
+    },
+    {
+        "slug": "a100-80g",
+        "name": "A100, 80 GiB",
+        "good_for": "Training large models.",
+        "backend": "whole",
+        "gpu_model": "NVIDIA A100 SXM4",
+        "memory_mib": 81920,
+        "max_cpu": "48",
+        "max_memory": "384Gi",
+        "settings": {
+            "node_labels": {PRODUCT: "NVIDIA-A100-SXM4-80GB"},
+            "per_node": 4,
+            "scheduler": BINPACK,
+        },
+    },
+    {
+        "slug": "l4-24g",
+        "name": "L4, 24 GiB",
+        "good_for": "Serving models, and video.",
+        "backend": "whole",
+        "gpu_model": "NVIDIA L4",
+        "memory_mib": 24576,
+        "settings": {
+            "node_labels": {"cfke.io/accelerator-name": "L4", "cfke.io/provider": "GCP"},
+            "per_node": 2,
+            "on_demand": True,
+        },
+    },
+    {
+        "slug": "mi300x",
+        "name": "MI300X, 192 GiB",
+        "good_for": "Models that do not fit on any other single card.",
+        "backend": "whole",
+        "gpu_model": "AMD Instinct MI300X",
+        "memory_mib": 196608,
+        "max_cpu": "48",
+        "max_memory": "384Gi",
+        "settings": {
+            "resource": "amd.com/gpu",
+            "node_labels": {"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM"},
+            "per_node": 8,
+        },
+    },
+    {
+        "slug": "h100-dra",
+        "name": "H100, 80 GB",
+        "good_for": "The fastest training, and FP8.",
+        "backend": "dra",
+        "gpu_model": "NVIDIA H100",
+        "memory_mib": 81559,
+        "settings": {
+            "device_class": "h100-dra",
+            "own_class": True,
+            "driver": "gpu.nvidia.com",
+            "attributes": {"productName": "NVIDIA H100 80GB HBM3", "type": "gpu"},
+            "per_node": 2,
+        },
+    },
+    {
+        "slug": "a100-mig-1g",
+        "name": "A100 partition, 10 GB",
+        "good_for": "Small services that need steady speed.",
+        "backend": "mig",
+        "gpu_model": "NVIDIA A100 SXM4",
+        "memory_mib": 9728,
+        "compute_percent": 14,
+        "settings": {
+            "profile": "1g.10gb",
+            "node_labels": {"nvidia.com/mig-1g.10gb.product": "NVIDIA-A100-SXM4-80GB-MIG-1g.10gb"},
+        },
+    },
+    {
+        "slug": "t4-timeslice",
+        "name": "T4, taking turns",
+        "good_for": "Trying things out.",
+        "backend": "time_slicing",
+        "gpu_model": "NVIDIA Tesla T4",
+        "settings": {"node_labels": {PRODUCT: "Tesla-T4-SHARED"}, "card_memory_mib": 15360},
+    },
+    {
+        "slug": "t4-mps",
+        "name": "T4, quarter share",
+        "good_for": "Inference with small batches.",
+        "backend": "mps",
+        "gpu_model": "NVIDIA Tesla T4",
+        "settings": {
+            "resource": "nvidia.com/gpu.shared",
+            "node_labels": {PRODUCT: "Tesla-T4"},
+            "card_memory_mib": 15360,
+        },
+    },
+    {
+        "slug": "a30-cce-2g",
+        "name": "A30 slice, 2 GiB",
+        "good_for": "Very small models.",
+        "backend": "cce",
+        "gpu_model": "NVIDIA A30",
+        "memory_mib": 2048,
+        "settings": {"node_labels": {"accelerator": "nvidia-a30"}, "card_memory_mib": 24258},
+    },
+    {
+        "slug": "v100-vm",
+        "name": "V100 virtual machine",
+        "good_for": "Work that must not share silicon, or needs its own kernel or driver.",
+        "backend": "vm",
+        "gpu_model": "NVIDIA Tesla V100",
+        "memory_mib": 32768,
+        "settings": {
+            "device_name": "nvidia.com/GV100GL_TESLA_V100_PCIE_32GB",
+            "profile": "nvidia-v100-passthrough",
+            "per_node": 2,
+            "kube_dc": True,
+        },
+    },
+]
 
 
 def products(cluster: Cluster) -> list[Product]:
-    return [
-        Product(
-            cluster=cluster,
-            slug="v100-shared-8g",
-            name="V100 slice, 8 GiB",
-            good_for="Inference, notebooks, small training runs and batch scoring.",
-            backend="shared_slice",
-            gpu_model="NVIDIA Tesla V100",
-            memory_mib=8192,
-            compute_percent=25,
-            settings={
-                "device_class": "kube-dc-nvidia-v100-shared-8g",
-                "profile": "nvidia-v100-hami",
-                "product_name": "Tesla V100-PCIE-32GB",
-            },
-        ),
-    ]
+    return [Product(cluster=cluster, **fields) for fields in _PRODUCTS]
 
 
-def ready_images() -> list[ReadyImage]:
-    idle = "nvidia-smi; sleep infinity"
-    return [
-        ReadyImage(name="CUDA 12.4", image="nvidia/cuda:12.4.1-base-ubuntu22.04", command=idle),
-        ReadyImage(
-            name="PyTorch 2.5", image="pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime", command=idle
-        ),
+def ready_images(catalog: list[Product]) -> list[tuple[ReadyImage, list[Product]]]:
+    """Each with the products that it suits."""
+    amd = [product for product in catalog if product.gpu_model.startswith("AMD")]
+    nvidia = [product for product in catalog if product not in amd]
+    containers = [
+        ("CUDA 12.4", "nvidia/cuda:12.4.1-base-ubuntu22.04", "nvidia-smi", nvidia),
+        ("PyTorch 2.5", "pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime", "nvidia-smi", nvidia),
+        ("ROCm 6.2", "rocm/dev-ubuntu-22.04:6.2", "echo ROCm is ready", amd),
     ]
+    ubuntu = ReadyImage(name="Ubuntu 24.04", kind="vm", image="quay.io/containerdisks/ubuntu:24.04")
+    return [
+        (ReadyImage(name=name, kind=kind, image=image, command=command + then), suited)
+        for name, image, command, suited in containers
+        for kind, then in {"service": "; sleep infinity", "job": ""}.items()
+    ] + [(ubuntu, [])]

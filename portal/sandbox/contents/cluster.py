@@ -36,10 +36,10 @@ def register(kubeconfig: Path) -> Cluster:
     token = api.token_for(rbac.NAMESPACE, rbac.NAME)
     with transaction.atomic():
         save_cluster(actor=system, cluster=cluster, credentials=token)
-        for product in catalog.products(cluster) if is_new else []:
-            save_product(actor=system, product=product)
-        for image in catalog.ready_images() if is_new else []:
-            save_ready_image(actor=system, image=image)
+        if is_new:
+            products = [save_product(actor=system, product=p) for p in catalog.products(cluster)]
+            for image, suited in catalog.ready_images(products):
+                save_ready_image(actor=system, image=image, products=suited)
     install(api, wanted_objects())
     return cluster
 

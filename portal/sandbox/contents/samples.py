@@ -17,12 +17,15 @@ SLICE = "v100-shared-8g"
 def add(cluster: Cluster) -> None:
     if cluster.projects.exists() or not cluster.products.filter(slug=SLICE).exists():
         return
-    vision = _project(cluster, "vision", {"tenant": "admin", "teammate": "member"}, {SLICE: 4})
+    grants = {SLICE: 4, "a100-80g": 4, "l4-24g": 1, "t4-timeslice": 2, "v100-vm": 1}
+    vision = _project(cluster, "vision", {"tenant": "admin", "teammate": "member"}, grants)
     speech = _project(cluster, "speech", {"outsider": "admin"}, {SLICE: 1})
     _project(cluster, "robotics", {"tenant": "member", "teammate": "viewer"}, {})
 
     stop_workload(actor=_actor("tenant"), workload=_launch(vision, "tenant", "depth-baseline"))
     _launch(vision, "teammate", "caption-server")
+    score = {"kind": "job", "command": "nvidia-smi -L; sleep 2; echo Scored 5000 images"}
+    _launch(vision, "tenant", "score-validation", "a100-80g", **score)
     _launch(speech, "outsider", "transcriber")
     _launch(speech, "outsider", "transcriber-large")
 
@@ -44,12 +47,14 @@ def _project(cluster: Cluster, slug: str, roles: dict[str, str], grants: dict[st
     return project
 
 
-def _launch(project: Project, owner: str, name: str) -> Workload:
+def _launch(
+    project: Project, owner: str, name: str, product: str = SLICE, **typed: str
+) -> Workload:
     ready = ReadyImage.objects.all()[0]
     request = LaunchRequest(
         project=project,
-        product=project.cluster.products.get(slug=SLICE),
-        typed={"image": ready.image, "command": ready.command},
+        product=project.cluster.products.get(slug=product),
+        typed={"image": ready.image, "command": ready.command, **typed},
         name=name,
         queue=True,
     )

@@ -1,4 +1,4 @@
-"""KubeVirt's two kinds, and edits to them. Each edit returns whether it took a write."""
+"""KubeVirt's kinds, and edits to them. Each edit returns whether it took a write."""
 
 from portal.sandbox.crds import minimal_crd
 from portal.sandbox.kubeapi import KubeApi, Object
@@ -10,6 +10,7 @@ MACHINES, INSTANCES = "virtualmachines", "virtualmachineinstances"
 CRDS = (
     minimal_crd(GROUP, VERSION, "VirtualMachine", MACHINES),
     minimal_crd(GROUP, VERSION, "VirtualMachineInstance", INSTANCES),
+    minimal_crd("cdi.kubevirt.io", "v1beta1", "DataVolume", "datavolumes"),
 )
 
 MACHINE_FINALIZER = "kubevirt.io/virtualMachineControllerFinalize"

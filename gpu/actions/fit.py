@@ -1,0 +1,81 @@
+"""Whether a definition can run on its product, in its project. Checked before anything is made."""
+
+from gpu.models import Product, Project, Workload
+from gpu.rules.definitions import Definition
+from gpu.rules.refusals import Problems
+from gpu.rules.states import Kind
+
+
+def check_fit(
+    workload: Workload, product: Product, definition: Definition, problems: Problems
+) -> None:
+    project = workload.project
+    if product.cluster_id != project.cluster_id:
+        problems["product"] = f"{product.name} is not on this project's cluster."
+    elif product.problem:
+        problems["product"] = f"{product.problem} Choose another product."
+    if definition.kind not in product.kinds:
+        problems["kind"] = f"{product.name} runs only: {', '.join(product.kinds)}."
+        return
+    if workload.disk and (product, definition.image) != (
+        workload.product,
+        workload.definition.image,
+    ):
+        field = "image" if product == workload.product else "product"
+        problems[field] = "Its disk has been made already. Launch a new machine to change this."
+    product.mechanism.check_definition(definition, problems)
+    _check_size(definition, product, problems)
+    if definition.kind == Kind.JOB:
+        _check_engine(workload.name, definition, product, project, problems)
+    _check_against_namespace(definition, product, project, problems)
+
+
+def _check_size(definition: Definition, product: Product, problems: Problems) -> None:
+    # With no node in service there is nothing to judge by, and the launch waits for one.
+    capacity = None if product.on_demand or not product.capacity else product.capacity
+    most = min(product.max_gpus, (capacity and capacity.largest) or product.max_gpus)
+    if product.max_gpus == 1 and definition.gpus != 1:
+        problems["gpus"] = f"A worker takes exactly 1 unit of {product.name}."
+    elif not 1 <= definition.gpus <= most:
+        problems["gpus"] = f"Choose from 1 to {most}: no machine has more of {product.name}."
+    elif capacity and 0 < capacity.total < definition.units:
+        message = f"This needs {definition.units} at once, and the cluster has {capacity.total}."
+        problems.setdefault("workers", message)
+
+
+def _check_engine(
+    name: str, definition: Definition, product: Product, project: Project, problems: Problems
+) -> None:
+    status, ask = project.cluster.status, f"Ask {project.cluster.contact}."
+    if not product.mechanism.native_jobs:
+        if definition.workers > 1:
+            problems["workers"] = f"A job on {product.name} has one worker."
+    elif project.local_queue:
+        if status.lacks("Workload"):
+            problems["project"] = f"Its jobs go through Kueue, which the cluster lacks. {ask}"
+    elif definition.workers > 1:
+        if not project.volcano_queue or status.lacks("VolcanoJob"):
+            problems["workers"] = (
+                "Several workers have to start together, which takes Kueue or Volcano, and this "
+                f"project has neither. {ask}"
+            )
+        elif name[:1].isdigit():
+            problems["name"] = "With several workers, the name has to start with a letter."
+
+
+def _check_against_namespace(
+    definition: Definition, product: Product, project: Project, problems: Problems
+) -> None:
+    """A dry run does not see LimitRanges, so they are checked from the watcher's picture."""
+    picture = project.status.picture
+    for bound in picture.bounds:
+        if bound.resource not in problems and (
+            objection := bound.objection(getattr(definition, bound.resource))
+        ):
+            problems[bound.resource] = objection
+    for resource, source in picture.handouts.items():
+        if f"requests.{resource}" != product.quota_key:
+            problems["project"] = (
+                f"The project's limit range “{source}” would add a whole {resource} to this "
+                f"workload. Ask {project.cluster.contact} to remove that default."
+            )

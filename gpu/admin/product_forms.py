@@ -1,0 +1,82 @@
+"""A product's form, which has its own back end's settings as ordinary fields."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django import forms
+from django.contrib.admin.widgets import AdminTextInputWidget
+
+from gpu.backends import Backend
+from gpu.backends.settings import Choice, Flag, Number, Pairs, Setting
+from gpu.models import Product
+from gpu.rules.durations import in_words, typed_duration
+from gpu.rules.offers import Offer
+from gpu.rules.refusals import BadValue
+
+
+class ProductForm(forms.ModelForm[Product]):
+    backend: Backend
+
+    max_runtime = forms.CharField(label="Longest job", help_text="Such as 12h or 7d.")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.instance.backend = self.backend.key
+        self.initial = {**as_typed(self.instance.settings), **self.initial}
+        self.initial["max_runtime"] = in_words(self.instance.max_runtime)
+
+    def clean_max_runtime(self) -> int:
+        try:
+            return typed_duration(self.cleaned_data["max_runtime"])
+        except BadValue as error:
+            raise forms.ValidationError(str(error)) from None
+
+    def clean(self) -> None:
+        super().clean()
+        names = [setting.name for setting in self.backend.settings]
+        self.instance.settings = {name: self.cleaned_data.get(name) for name in names}
+
+
+def form_for(backend: Backend) -> type[ProductForm]:
+    kinds = forms.MultipleChoiceField(
+        label="Only for",
+        choices=[(kind.value, kind.value) for kind in backend.kinds],
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="Tick none to allow every kind of workload that it can run.",
+    )
+    fields = {setting.name: _field(setting) for setting in backend.settings}
+    return type("ProductForm", (ProductForm,), {"backend": backend, "only_kinds": kinds, **fields})
+
+
+def _field(setting: Setting) -> forms.Field:
+    common: dict[str, Any] = {
+        "label": setting.label,
+        "help_text": setting.help,
+        "initial": setting.default,
+        "required": setting.required,
+    }
+    match setting:
+        case Choice():
+            return forms.ChoiceField(choices=[(each, each) for each in setting.options], **common)
+        case Number():
+            return forms.IntegerField(**common)
+        case Flag():
+            return forms.BooleanField(**common)
+        case Pairs():
+            return forms.CharField(widget=forms.Textarea({"rows": 2, "cols": 60}), **common)
+    return forms.CharField(widget=AdminTextInputWidget, **common)
+
+
+def as_typed(settings: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: "\n".join(map("=".join, value.items())) if isinstance(value, dict) else value
+        for name, value in settings.items()
+    }
+
+
+def prefilled(offer: Offer) -> dict[str, Any]:
+    """The query string that fills in the form. What the nodes did not say is left empty."""
+    values = asdict(offer)
+    values |= as_typed(values.pop("settings"))
+    return {name: value for name, value in values.items() if value and name != "max_runtime"}

@@ -1,0 +1,185 @@
+"""GPU virtualisation on Cloud Container Engine, which Volcano schedules."""
+
+import math
+import re
+from dataclasses import replace
+from fractions import Fraction
+
+from gpu.backends import pods
+from gpu.backends.plugins import PluginBackend
+from gpu.backends.settings import Flag, Number, Pairs, Text
+from gpu.rules.hardware import Hardware
+from gpu.rules.objects import Obj
+from gpu.rules.offers import Boundary, Capacity, Isolation, Offer
+from gpu.rules.refusals import Problems
+
+BLOCKS = "volcano.sh/gpu-mem.128Mi"
+COMPUTE = "volcano.sh/gpu-core.percentage"
+BLOCK_MIB = 128
+MOST_ON_A_CARD = 20
+
+_NODES = Pairs("node_labels", "Node labels", "One to a line: accelerator=nvidia-t4.")
+_CARD = Number("card_memory_mib", "The card's memory (MiB)", "As nvidia-smi reports it.", low=128)
+_MEMORY_ONLY = "It shares a card only with workloads whose memory alone is limited."
+
+
+class _Cce(PluginBackend):
+    hardware_settings = ("node_labels",)
+
+    def placement(self, offer: Offer) -> Obj:
+        return pods.placement(offer, pods.NVIDIA, schedulerName="volcano")
+
+
+class CceBlocks(_Cce):
+    key = "cce"
+    label = "CCE virtual GPU"
+    summary = "Blocks of a card's memory, with a compute share if that is set below 100%."
+    settings = (_NODES, _CARD)
+
+    def isolation(self, offer: Offer) -> Isolation:
+        return Isolation(Boundary.HARD, Boundary.HARD if _limits_compute(offer) else Boundary.NONE)
+
+    def notes(self, offer: Offer) -> list[str]:
+        both = "It shares a card only with workloads whose memory and compute are both limited."
+        return [
+            f"nvidia-smi shows {offer.memory_mib} MiB, not the whole card.",
+            both if _limits_compute(offer) else _MEMORY_ONLY,
+            "It never shares a machine with workloads that ask for whole or fractional GPUs.",
+            "CUDA's managed memory (cudaMallocManaged) does not work.",
+        ]
+
+    def resource(self, offer: Offer) -> str:
+        return BLOCKS
+
+    def per_unit(self, offer: Offer) -> Fraction:
+        return Fraction(offer.memory_mib // BLOCK_MIB)
+
+    def requests(self, offer: Offer, units: int) -> dict[str, str]:
+        compute = {COMPUTE: str(offer.compute_percent)} if _limits_compute(offer) else {}
+        return super().requests(offer, units) | compute
+
+    def check_offer(self, offer: Offer, problems: Problems) -> None:
+        if offer.memory_mib % BLOCK_MIB:
+            nearest = max(1, round(offer.memory_mib / BLOCK_MIB)) * BLOCK_MIB
+            problems["memory_mib"] = f"CCE gives memory in blocks of 128 MiB. Try {nearest}."
+        elif offer.memory_mib > offer.settings["card_memory_mib"]:
+            problems["memory_mib"] = "This is more than the card has."
+        if offer.compute_percent % 5:
+            problems["compute_percent"] = "CCE gives compute in multiples of 5%."
+
+    def capacity(self, offer: Offer, hardware: Hardware) -> Capacity:
+        nodes = hardware.nodes_for(self.placement(offer))
+        return Capacity.of_nodes(self._on_node(offer, hardware, node) for node in nodes)
+
+    def _on_node(self, offer: Offer, hardware: Hardware, node: str) -> tuple[int, int]:
+        """An upper bound: which card each pod is on is not published."""
+        card = offer.settings["card_memory_mib"] // BLOCK_MIB
+        cards = round(hardware.allocatable(node, BLOCKS) / card)
+        compute = offer.compute_percent * _limits_compute(offer)
+        on_a_card = min(card // self.per_unit(offer), MOST_ON_A_CARD, 100 // (compute or 1))
+        total = cards * on_a_card
+        if hardware.requested(node, pods.NVIDIA):
+            return total, 0
+
+        alike, unlike = [], Fraction()
+        for pod in hardware.pods_on(node):
+            if blocks := pod.get(f"requests.{BLOCKS}"):
+                if (f"requests.{COMPUTE}" in pod) == bool(compute):
+                    alike.append(blocks)
+                else:
+                    unlike += blocks
+        # A card isolates in one way at a time, so those that the other way has are lost whole.
+        cards -= math.ceil(unlike / card)
+        return total, min(
+            cards * on_a_card,
+            (cards * card - sum(alike)) // self.per_unit(offer),
+            cards * MOST_ON_A_CARD - len(alike),
+            (cards * 100 - hardware.requested(node, COMPUTE)) // compute if compute else total,
+        )
+
+    def offer_for(self, resource: str, count: int, labels: dict[str, str]) -> Offer | None:
+        if resource != BLOCKS or "accelerator" not in labels:
+            return None
+        # A node advertises the blocks of all its cards together. The operator corrects this.
+        return self.propose(
+            labels["accelerator"].upper(),
+            "cce 2g",
+            " virtual GPU, 2 GiB",
+            2048,
+            node_labels={"accelerator": labels["accelerator"]},
+            card_memory_mib=count * BLOCK_MIB,
+        )
+
+
+def _limits_compute(offer: Offer) -> bool:
+    # Asking for 100% would take the whole card, so that stands for no limit.
+    return offer.compute_percent < 100
+
+
+class CceFraction(_Cce):
+    key = "cce_fraction"
+    label = "CCE fractional GPU"
+    summary = "A fraction of nvidia.com/gpu. Only CCE's API server accepts one."
+    derived = ("memory_mib", "compute_percent")
+    settings = (
+        _NODES,
+        _CARD,
+        Text(
+            "fraction",
+            "Fraction",
+            "Between 0 and 1, such as 0.1.",
+            pattern=re.compile(r"0\.[0-9]{1,2}"),
+        ),
+        Flag("virtualised", "Virtualised nodes", "GPU virtualisation is on, on all these nodes."),
+    )
+
+    def derive(self, offer: Offer) -> Offer:
+        blocks = self.per_unit(offer) * offer.settings["card_memory_mib"] // BLOCK_MIB
+        return replace(offer, memory_mib=blocks * BLOCK_MIB, compute_percent=100)
+
+    def check_offer(self, offer: Offer, problems: Problems) -> None:
+        if not offer.memory_mib:
+            problems["fraction"] = "This is less than one 128 MiB block of the card."
+
+    def isolation(self, offer: Offer) -> Isolation:
+        memory = Boundary.HARD if offer.settings["virtualised"] else Boundary.NONE
+        return Isolation(memory, Boundary.NONE)
+
+    def notes(self, offer: Offer) -> list[str]:
+        settings = offer.settings
+        have = "have" if settings["virtualised"] else "lack"
+        return [
+            f"{settings['fraction']} of a {settings['card_memory_mib']} MiB card, rounded down to "
+            f"whole blocks of 128 MiB, is {offer.memory_mib} MiB.",
+            "On a machine without GPU virtualisation a fraction has no isolation at all: everyone "
+            f"on the card shares all of it. These machines {have} it.",
+            *([_MEMORY_ONLY] if settings["virtualised"] else []),
+            "It never shares a machine with workloads that ask for memory blocks.",
+            "The cluster needs CCE AI Suite (NVIDIA GPU) 2.0.10 and Volcano 1.10.5, or later.",
+        ]
+
+    def resource(self, offer: Offer) -> str:
+        return pods.NVIDIA
+
+    def per_unit(self, offer: Offer) -> Fraction:
+        return Fraction(offer.settings["fraction"])
+
+    def requests(self, offer: Offer, units: int) -> dict[str, str]:
+        return {pods.NVIDIA: offer.settings["fraction"]}
+
+    def capacity(self, offer: Offer, hardware: Hardware) -> Capacity:
+        def on_node(node: str) -> tuple[int, int]:
+            on_a_card = min(1 // self.per_unit(offer), MOST_ON_A_CARD)
+            total = int(hardware.allocatable(node, pods.NVIDIA)) * on_a_card
+            used = math.ceil(hardware.requested(node, pods.NVIDIA) / self.per_unit(offer))
+            return total, 0 if hardware.requested(node, BLOCKS) else total - used
+
+        return Capacity.of_nodes(map(on_node, hardware.nodes_for(self.placement(offer))))
+
+    def explain_refusal(self, words: str) -> str:
+        if "must be an integer" in words:
+            return "It takes only whole GPUs: a fraction needs CCE with GPU virtualisation."
+        return ""
+
+    def offer_for(self, resource: str, count: int, labels: dict[str, str]) -> None:
+        """Nothing on a node says whether its cluster accepts fractions."""

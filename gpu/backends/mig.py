@@ -1,0 +1,81 @@
+"""One MIG instance: a part of a card that the hardware itself walls off."""
+
+import re
+
+from gpu.backends import pods
+from gpu.backends.plugins import MEMORY, PRODUCT, SHARING, PluginBackend, number
+from gpu.backends.settings import NODE_LABELS, ON_DEMAND, SCHEDULER, Choice, Text
+from gpu.rules.objects import Obj
+from gpu.rules.offers import Boundary, Isolation, Offer
+from gpu.rules.placement import REQUIRED
+from gpu.rules.refusals import Problems
+
+_PROFILE = re.compile(r"([1-7])g\.[0-9]{1,3}gb(\.me)?")
+_MIXED = "nvidia.com/mig-"
+
+
+class Mig(PluginBackend):
+    key = "mig"
+    label = "MIG instance"
+    summary = "A hardware partition of an NVIDIA card, under the single or the mixed strategy."
+    hardware_settings = ("strategy", "profile")
+    settings = (
+        Choice(
+            "strategy",
+            "Strategy",
+            "The device plugin's migStrategy.",
+            default="mixed",
+            options=("mixed", "single"),
+        ),
+        Text("profile", "Profile", "Such as 1g.10gb.", pattern=_PROFILE),
+        NODE_LABELS,
+        ON_DEMAND,
+        SCHEDULER,
+    )
+
+    def isolation(self, offer: Offer) -> Isolation:
+        return Isolation(Boundary.HARD, Boundary.HARD)
+
+    def notes(self, offer: Offer) -> list[str]:
+        return [
+            "A part of a card with its own memory and compute, kept apart by the hardware.",
+            "A process can use only one, so a workload takes one.",
+        ]
+
+    def resource(self, offer: Offer) -> str:
+        settings = offer.settings
+        return pods.NVIDIA if settings["strategy"] == "single" else _MIXED + settings["profile"]
+
+    def placement(self, offer: Offer) -> Obj:
+        # Instances can be time-sliced too, and are then no longer one workload's own.
+        sharing = SHARING.replace(pods.NVIDIA, self.resource(offer))
+        unshared = {"key": sharing, "operator": "NotIn", "values": ["time-slicing", "mps"]}
+        terms = {"nodeSelectorTerms": [{"matchExpressions": [unshared]}]}
+        return pods.placement(offer, pods.NVIDIA, affinity={"nodeAffinity": {REQUIRED: terms}})
+
+    def check_offer(self, offer: Offer, problems: Problems) -> None:
+        settings = offer.settings
+        suffix = f"-MIG-{settings['profile']}"
+        product = settings["node_labels"].get(PRODUCT, "")
+        if settings["strategy"] == "single" and not product.endswith(suffix):
+            problems["node_labels"] = (
+                f"Under the single strategy only a label tells an instance from a whole card. "
+                f"Give {PRODUCT}, with a value that ends in {suffix}."
+            )
+
+    def offer_for(self, resource: str, count: int, labels: dict[str, str]) -> Offer | None:
+        product_label = PRODUCT.replace(pods.NVIDIA, resource)
+        model, _, profile = labels.get(product_label, "").partition("-MIG-")
+        match = _PROFILE.fullmatch(profile)
+        if not match:
+            return None
+        return self.propose(
+            model,
+            f"mig {match[1]}g",
+            f" MIG {profile}",
+            number(labels.get(MEMORY.replace(pods.NVIDIA, resource))),
+            100 * int(match[1]) // (4 if "A30" in model else 7),
+            strategy="single" if resource == pods.NVIDIA else "mixed",
+            profile=profile,
+            node_labels={product_label: labels[product_label]},
+        )

@@ -1,0 +1,135 @@
+"""The object that owns a container workload's pods: a Deployment, a Job or a Volcano Job."""
+
+from gpu.backends.base import Order
+from gpu.rules.controllers import QUEUE_LABEL
+from gpu.rules.objects import VOLCANO_BATCH, Obj
+from gpu.rules.ownership import NAME_LABEL, Identity
+from gpu.rules.states import Kind
+
+MASTER_PORT = "29500"
+_TASK = "worker"
+
+
+def metadata_for(identity: Identity) -> Obj:
+    labels = {NAME_LABEL: identity.name, "app.kubernetes.io/managed-by": "gpu-portal"}
+    return {"labels": labels | identity.ids}
+
+
+def named(name: str, identity: Identity, metadata: Obj | None = None) -> Obj:
+    return {"name": name, "namespace": identity.namespace, **(metadata or metadata_for(identity))}
+
+
+def own(order: Order, pod: Obj) -> list[Obj]:
+    """The objects that run `pod` as the order's kind of workload."""
+    definition = order.definition
+    if definition.kind != Kind.JOB:
+        return [deployment(order.identity, metadata_for(order.identity), pod)]
+    # On the Job, the deadline would count the wait for a GPU as well.
+    pod = pod | {"restartPolicy": "Never", "activeDeadlineSeconds": definition.max_runtime}
+    if definition.workers == 1:
+        return [_job(order, pod)]
+    return _kueue_gang(order, pod) if order.scheduling.local_queue else [_volcano_gang(order, pod)]
+
+
+def deployment(identity: Identity, metadata: Obj, pod: Obj) -> Obj:
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": named(identity.name, identity, metadata),
+        "spec": {
+            "replicas": 1,
+            # A rolling update would need a second GPU while the first is still held.
+            "strategy": {"type": "Recreate"},
+            "selector": {"matchLabels": identity.selector},
+            "template": {"metadata": metadata, "spec": pod},
+        },
+    }
+
+
+def _job(order: Order, pod: Obj, **spec: object) -> Obj:
+    identity, queue = order.identity, order.scheduling.local_queue
+    labels = metadata_for(identity)["labels"] | ({QUEUE_LABEL: queue} if queue else {})
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": named(identity.name, identity, {"labels": labels}),
+        "spec": {
+            "suspend": bool(queue),
+            "backoffLimit": order.definition.retries,
+            # Otherwise a replacement starts while the old pod still holds its GPU and quota.
+            "podReplacementPolicy": "Failed",
+            **spec,
+            "template": {"metadata": metadata_for(identity), "spec": pod},
+        },
+    }
+
+
+def _kueue_gang(order: Order, pod: Obj) -> list[Obj]:
+    identity, workers = order.identity, order.definition.workers
+    subdomain = identity.name_for("job")
+    service = {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": named(subdomain, identity),
+        "spec": {
+            "clusterIP": "None",
+            "publishNotReadyAddresses": True,
+            "selector": identity.selector,
+        },
+    }
+    index = "batch.kubernetes.io/job-completion-index"
+    pod = _ranked(order, pod, f"{identity.name}-0.{subdomain}", index) | {"subdomain": subdomain}
+    indexed = {"completionMode": "Indexed", "completions": workers, "parallelism": workers}
+    return [service, _job(order, pod, **indexed)]
+
+
+def _volcano_gang(order: Order, pod: Obj) -> Obj:
+    identity, workers, retries = order.identity, order.definition.workers, order.definition.retries
+    master = f"{identity.name}-{_TASK}-0.{identity.name}"
+    pod = _ranked(order, pod, master, "volcano.sh/task-index") | {"schedulerName": "volcano"}
+    task = {"name": _TASK, "replicas": workers, "minAvailable": workers}
+    priority = order.scheduling.priority_class
+    return {
+        "apiVersion": VOLCANO_BATCH,
+        "kind": "Job",
+        "metadata": named(identity.name, identity),
+        "spec": {
+            "schedulerName": "volcano",
+            "queue": order.scheduling.volcano_queue,
+            **({"priorityClassName": priority} if priority else {}),
+            "minAvailable": workers,
+            # Volcano counts a restart before it decides whether to carry it out.
+            "maxRetry": retries + 1,
+            "policies": [
+                {
+                    "events": ["PodFailed", "PodEvicted"],
+                    "action": "RestartJob" if retries else "TerminateJob",
+                }
+            ],
+            "plugins": {
+                "svc": ["--publish-not-ready-addresses=true", "--disable-network-policy=true"]
+            },
+            "tasks": [task | {"template": {"metadata": metadata_for(identity), "spec": pod}}],
+        },
+    }
+
+
+def _ranked(order: Order, pod: Obj, master: str, index: str) -> Obj:
+    """Tell each worker who it is, by PyTorch's variables and by torchrun's `PET_` ones."""
+    definition = order.definition
+    rank = {"valueFrom": {"fieldRef": {"fieldPath": f"metadata.annotations['{index}']"}}}
+    variables: dict[tuple[str, ...], Obj] = {
+        ("RANK", "NODE_RANK", "PET_NODE_RANK"): rank,
+        ("WORLD_SIZE", "PET_NNODES"): {"value": str(definition.workers)},
+        ("PET_NPROC_PER_NODE",): {"value": str(definition.gpus)},
+        ("MASTER_ADDR", "PET_MASTER_ADDR"): {"value": master},
+        ("MASTER_PORT", "PET_MASTER_PORT"): {"value": MASTER_PORT},
+    }
+    added = [
+        {"name": name, **source}
+        for names, source in variables.items()
+        for name in names
+        if name not in definition.env
+    ]
+    (container,) = pod["containers"]
+    return pod | {"containers": [container | {"env": container["env"] + added}]}

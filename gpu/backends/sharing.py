@@ -1,0 +1,99 @@
+"""A card that NVIDIA's device plugin advertises several times: by time-slicing, or by MPS."""
+
+from dataclasses import replace
+
+from gpu.backends import pods
+from gpu.backends.plugins import MEMORY, PRODUCT, REPLICAS, SHARING, PluginBackend, number
+from gpu.backends.settings import NODE_LABELS, ON_DEMAND, SCHEDULER, Choice, Number
+from gpu.rules.objects import Obj
+from gpu.rules.offers import Boundary, Isolation, Offer
+
+_RESOURCES = (pods.NVIDIA, f"{pods.NVIDIA}.shared")
+
+
+class _Replicated(PluginBackend):
+    """One unit a pod: a second is no larger a share, and a node may refuse the pod for it."""
+
+    strategy: str
+    derived = ("memory_mib", "compute_percent")
+    settings = (
+        Choice(
+            "resource",
+            "Resource",
+            "The second is for a plugin that has renameByDefault.",
+            default=pods.NVIDIA,
+            options=_RESOURCES,
+        ),
+        NODE_LABELS,
+        Number("card_memory_mib", "The card's memory (MiB)", "The whole card's."),
+        Number("replicas", "Replicas", "How many share a card.", default=4, low=2, high=100),
+        ON_DEMAND,
+        SCHEDULER,
+    )
+
+    def derive(self, offer: Offer) -> Offer:
+        settings = offer.settings
+        share = 100 // settings["replicas"]
+        return replace(offer, memory_mib=settings["card_memory_mib"], compute_percent=share)
+
+    def placement(self, offer: Offer) -> Obj:
+        # Without this, it could take a whole card of the same model.
+        labels = offer.settings["node_labels"] | {SHARING: self.strategy}
+        return pods.placement(offer, pods.NVIDIA, nodeSelector=labels)
+
+    def offer_for(self, resource: str, count: int, labels: dict[str, str]) -> Offer | None:
+        if (
+            resource not in _RESOURCES
+            or labels.get(SHARING) != self.strategy
+            or PRODUCT not in labels
+        ):
+            return None
+        return self.propose(
+            labels[PRODUCT].removesuffix("-SHARED"),
+            self.key,
+            f", {self.label}",
+            0,
+            resource=resource,
+            node_labels={PRODUCT: labels[PRODUCT]},
+            card_memory_mib=number(labels.get(MEMORY)),
+            replicas=number(labels.get(REPLICAS)),
+        )
+
+
+class TimeSlicing(_Replicated):
+    key = "time_slicing"
+    label = "Time slice"
+    summary = "Turns on a card that others use too. Nothing is isolated."
+    strategy = "time-slicing"
+
+    def isolation(self, offer: Offer) -> Isolation:
+        return Isolation(Boundary.NONE, Boundary.NONE)
+
+    def notes(self, offer: Offer) -> list[str]:
+        return [
+            f"Up to {offer.settings['replicas']} workloads take turns on one card.",
+            "They all draw on the same memory, so a neighbour can leave you none.",
+            "A neighbour's fault can end your work. Use it for things that you can run again.",
+        ]
+
+
+class Mps(_Replicated):
+    key = "mps"
+    label = "MPS share"
+    summary = "An equal share of a card, run side by side by NVIDIA's experimental MPS support."
+    strategy = "mps"
+
+    def derive(self, offer: Offer) -> Offer:
+        offer = super().derive(offer)
+        return replace(offer, memory_mib=max(1, offer.memory_mib // offer.settings["replicas"]))
+
+    def isolation(self, offer: Offer) -> Isolation:
+        # There are caps, but all clients live in one server process and fail together.
+        return Isolation(Boundary.COOPERATIVE, Boundary.COOPERATIVE)
+
+    def notes(self, offer: Offer) -> list[str]:
+        return [
+            f"Up to {offer.settings['replicas']} workloads run on one card at the same time.",
+            "Each is capped at an equal share of memory and compute, by a service that they share.",
+            "That is no security boundary, and a neighbour's fault can end your work.",
+        ]

@@ -1,0 +1,199 @@
+"""A KubeVirt virtual machine with whole GPUs passed through, by Kube-DC's rules."""
+
+import re
+from collections.abc import Iterator
+
+from gpu.backends import owners, pods
+from gpu.backends.base import Backend, Order
+from gpu.backends.settings import PER_NODE, Flag, Number, Text
+from gpu.backends.shared_slice import PROFILE_LABEL
+from gpu.rules import names, quantities, usage
+from gpu.rules.definitions import Definition
+from gpu.rules.entitlement import Meter
+from gpu.rules.hardware import Hardware
+from gpu.rules.images import parse_image
+from gpu.rules.objects import Obj, dig
+from gpu.rules.offers import Boundary, Capacity, Isolation, Offer
+from gpu.rules.ownership import INSTALLATION_LABEL, NAME_LABEL, WORKLOAD_LABEL
+from gpu.rules.refusals import Problems
+from gpu.rules.states import Kind
+
+#: NVIDIA's plugin for KubeVirt names a resource after the chip and the card.
+_PASSTHROUGH = re.compile(r"nvidia\.com/[A-Z0-9]+_([A-Z0-9_]+?)(?:_([0-9]+)GB)?")
+
+
+class VirtualMachine(Backend):
+    key = "vm"
+    label = "Dedicated GPU VM"
+    summary = "A KubeVirt virtual machine that has whole cards passed through to it."
+    kinds = (Kind.VM,)
+    native_jobs = False
+    derived = ("compute_percent",)
+    needs = ("VirtualMachine", "VirtualMachineInstance", "DataVolume")
+    hardware_settings = ("device_name",)
+    settings = (
+        Text(
+            "device_name",
+            "Device",
+            "The resource's name, such as nvidia.com/GV100GL_TESLA_V100_PCIE_32GB.",
+            pattern=names.QUALIFIED,
+        ),
+        Text(
+            "profile",
+            "GPU profile",
+            f"The value of the {PROFILE_LABEL} label, such as nvidia-v100-passthrough.",
+            pattern=names.LABEL_VALUE,
+        ),
+        PER_NODE,
+        Number("disk_gib", "Disk (GiB)", "The size of the root disk.", default=50, high=65536),
+        Text(
+            "login",
+            "Login",
+            "The images' own user, who gets the SSH keys.",
+            default="ubuntu",
+            pattern=re.compile(r"[a-z_][a-z0-9_-]{0,31}"),
+        ),
+        Flag("kube_dc", "On Kube-DC", "Join the project's own network, and use the guest agent."),
+    )
+
+    def isolation(self, offer: Offer) -> Isolation:
+        return Isolation(Boundary.HARD, Boundary.HARD)
+
+    def notes(self, offer: Offer) -> list[str]:
+        settings = offer.settings
+        return [
+            "A machine of your own, with its own kernel and the whole card: the hardest boundary.",
+            f"Sign in by SSH as {settings['login']}. You install the GPU driver yourself.",
+            f"Its {settings['disk_gib']} GiB disk is kept when you stop it, and lost on release.",
+            "Only stopping it here gives the GPU back. A shutdown from inside restarts it.",
+        ]
+
+    def meter(self, offer: Offer) -> Meter:
+        return Meter(f"requests.{offer.settings['device_name']}")
+
+    def check_offer(self, offer: Offer, problems: Problems) -> None:
+        name = offer.settings["device_name"]
+        if "/" not in name or name.startswith("kube-dc.com/"):
+            problems["device_name"] = "Give the name that the nodes advertise, not an alias."
+        if quantities.parse(offer.default_cpu).denominator != 1:
+            problems["default_cpu"] = "A virtual machine has whole cores."
+
+    def check_definition(self, definition: Definition, problems: Problems) -> None:
+        if "cpu" not in problems and quantities.parse(definition.cpu).denominator != 1:
+            problems["cpu"] = "A virtual machine has whole cores."
+
+    def warnings(self, offer: Offer, definition: Definition) -> list[str]:
+        return [] if definition.ssh_keys else ["With no SSH key, you may have no way to sign in."]
+
+    def render(self, order: Order) -> list[Obj]:
+        identity, definition, settings = order.identity, order.definition, order.offer.settings
+        labels = owners.metadata_for(identity)["labels"] | {PROFILE_LABEL: settings["profile"]}
+        disk, keys = _disk(order), _keys(order)
+        size = {"cpu": definition.cpu, "memory": definition.memory}
+        gpus = [
+            {"name": f"gpu{number}", "deviceName": settings["device_name"]}
+            for number in range(definition.gpus)
+        ]
+        network = {"multus": {"networkName": f"{identity.namespace}/default", "default": True}}
+        binding = "bridge" if settings["kube_dc"] else "masquerade"
+        spec = {
+            # A passed-through card cannot be migrated. Kube-DC wants this written out.
+            "evictionStrategy": "None",
+            **pods.placement(order.offer, pods.NVIDIA),
+            **pods.priority(order),
+            "domain": {
+                "cpu": {"cores": int(definition.cpu)},
+                "memory": {"guest": definition.memory},
+                "resources": {"requests": size, "limits": size},
+                "devices": {
+                    "gpus": gpus,
+                    "disks": [
+                        {"name": n, "disk": {"bus": "virtio"}} for n in ("root", "cloudinit")
+                    ],
+                    "interfaces": [{"name": "default", binding: {}}],
+                },
+            },
+            "networks": [{"name": "default", **(network if settings["kube_dc"] else {"pod": {}})}],
+            "volumes": [
+                {"name": "root", "dataVolume": {"name": disk["metadata"]["name"]}},
+                {"name": "cloudinit", "cloudInitNoCloud": {"userData": _cloud_config(settings)}},
+            ],
+            **({"accessCredentials": [_access(keys[0], settings)]} if keys else {}),
+        }
+        machine = {
+            "apiVersion": "kubevirt.io/v1",
+            "kind": "VirtualMachine",
+            "metadata": owners.named(identity.name, identity, {"labels": labels}),
+            "spec": {
+                "runStrategy": "Always",
+                "template": {"metadata": {"labels": labels}, "spec": spec},
+            },
+        }
+        return [disk, *keys, machine]
+
+    def capacity(self, offer: Offer, hardware: Hardware) -> Capacity:
+        return hardware.counted(pods.placement(offer, pods.NVIDIA), offer.settings["device_name"])
+
+    def units_in(self, offer: Offer, obj: Obj) -> int:
+        return int(usage.usage_of(obj).get(self.meter(offer).key, 0))
+
+    def explain_refusal(self, words: str) -> str:
+        if "permittedHostDevices" in words or "is not permitted" in words:
+            return "KubeVirt's permittedHostDevices does not list this product's GPU."
+        return ""
+
+    def discover(self, hardware: Hardware) -> Iterator[Offer]:
+        for name, node in hardware.nodes.items():
+            for resource in dig(node, "status", "allocatable") or {}:
+                count, match = (
+                    int(hardware.allocatable(name, resource)),
+                    _PASSTHROUGH.fullmatch(resource),
+                )
+                if count and match:
+                    model = match[1].removeprefix("TESLA_")
+                    offer = self.propose(model, "vm", " virtual machine", int(match[2] or 0) * 1024)
+                    offer.settings.update(device_name=resource, profile=offer.slug, per_node=count)
+                    yield offer
+
+
+def _disk(order: Order) -> Obj:
+    """Not among the machine's own templates: those would be deleted with it at every stop."""
+    identity, image = order.identity, parse_image(order.definition.image)
+    ids = {INSTALLATION_LABEL: identity.installation, WORKLOAD_LABEL: identity.workload}
+    labels = {NAME_LABEL: identity.name} | (ids if identity.run else {})
+    source = f"docker://{image.registry}/{image.path}@{image.digest}"
+    size = f"{order.offer.settings['disk_gib']}Gi"
+    return {
+        "apiVersion": "cdi.kubevirt.io/v1beta1",
+        "kind": "DataVolume",
+        "metadata": owners.named(
+            identity.name_for("disk", lasting=True), identity, {"labels": labels}
+        ),
+        "spec": {
+            "source": {"registry": {"url": source, "pullMethod": "node"}},
+            "storage": {"resources": {"requests": {"storage": size}}},
+        },
+    }
+
+
+def _keys(order: Order) -> list[Obj]:
+    """In a Secret, because inline cloud-init data is capped at 2048 bytes."""
+    keys = {f"key{number}": key for number, key in enumerate(order.definition.ssh_keys)}
+    metadata = owners.named(order.identity.name_for("ssh"), order.identity)
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": keys}
+    return [secret] if keys else []
+
+
+def _access(secret: Obj, settings: Obj) -> Obj:
+    agent = {"qemuGuestAgent": {"users": [settings["login"]]}}
+    return {
+        "sshPublicKey": {
+            "source": {"secret": {"secretName": secret["metadata"]["name"]}},
+            "propagationMethod": agent if settings["kube_dc"] else {"noCloud": {}},
+        }
+    }
+
+
+def _cloud_config(settings: Obj) -> str:
+    agent = "packages: [qemu-guest-agent]\nruncmd: [[systemctl, enable, --now, qemu-guest-agent]]\n"
+    return "#cloud-config\nssh_pwauth: false\n" + (agent if settings["kube_dc"] else "")

@@ -1,0 +1,36 @@
+"""Keeping a run's record up with what is seen of it."""
+
+from typing import Any
+
+from gpu.models import Run
+from gpu.rules.diagnosis import Scene
+from gpu.rules.diagnosis.containers import last_exit
+from gpu.rules.diagnosis.machines import address_of_machine
+from gpu.rules.objects import condition, dig, is_deleting, moment
+from gpu.rules.states import Kind
+
+
+def update_run(run: Run, **values: Any) -> None:
+    """Write only what has changed, and never to a run that has ended."""
+    if changed := {name: value for name, value in values.items() if getattr(run, name) != value}:
+        Run.objects.filter(pk=run.pk, ended_at=None).update(**changed)
+        for name, value in changed.items():
+            setattr(run, name, value)
+
+
+def note_pods(run: Run, scene: Scene) -> None:
+    placed = [pod for pod in scene.pods if dig(pod, "spec", "nodeName")]
+    if not placed:
+        return
+    scheduled = moment(condition(placed[0], "PodScheduled").get("lastTransitionTime"))
+    newest = placed[-scene.definition.workers :]
+    seen: dict[str, Any] = {
+        "node": ", ".join(sorted({pod["spec"]["nodeName"] for pod in newest}))[:253],
+        "held_from": run.held_from or scheduled or scene.now,
+        "address": address_of_machine(scene)[:64],
+    }
+    # A job's exit code is its outcome's, and the signal that stops a pod on request is none.
+    ended = last_exit(placed[-1])
+    if scene.definition.kind == Kind.SERVICE and ended and not is_deleting(placed[-1]):
+        seen["exit_code"] = ended.get("exitCode")
+    update_run(run, **seen)

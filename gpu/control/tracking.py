@@ -1,0 +1,95 @@
+"""What the watcher does about one workload, given what it sees of its run."""
+
+import math
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TypeVar
+
+from gpu.actions import wakeups
+from gpu.actions.lifecycle import end_workload
+from gpu.actions.transitions import transition
+from gpu.control.records import note_pods, update_run
+from gpu.models import Run, Workload
+from gpu.rules import controllers
+from gpu.rules.diagnosis import Scene, diagnose, job_outcome
+from gpu.rules.diagnosis.outcomes import time_left
+from gpu.rules.objects import is_deleting
+from gpu.rules.states import HOLDING, IN_CLUSTER_QUEUE, WASTEFUL, Kind, Reason, State, Status
+
+#: Seconds until the next look.
+SOON, NEVER = 1.0, math.inf
+
+#: After this long without trouble, new trouble is counted afresh, as a kubelet also counts it.
+_RECOVERED = timedelta(minutes=10)
+#: How long the watcher's copy may take to show an object that a worker has created.
+_LAG = timedelta(seconds=1)
+
+Key = TypeVar("Key")
+
+
+class Reminders:
+    """Sends a wake-up, and then not the same one again for a while."""
+
+    def __init__(self) -> None:
+        self._quiet_until: dict[tuple[object, ...], float] = {}
+
+    def send(self, wake: Callable[[Key], None], key: Key, *, every: float, about: str = "") -> None:
+        now = time.monotonic()
+        self._quiet_until = {k: until for k, until in self._quiet_until.items() if until > now}
+        if (wake, key, about) not in self._quiet_until:
+            self._quiet_until[wake, key, about] = now + every
+            wake(key)
+
+
+def track(workload: Workload, run: Run, scene: Scene, reminders: Reminders) -> float:
+    """Returns the seconds after which it needs another look, even if nothing happens."""
+
+    def ask_a_worker(about: str) -> float:
+        """The watcher's copy may only be behind, so what cannot be undone takes a live read."""
+        reminders.send(wakeups.reconcile, workload.pk, every=1, about=about)
+        return SOON
+
+    if workload.state == State.RELEASING:
+        return SOON if scene.objects else ask_a_worker("gone")
+
+    controller = scene.controller
+    drifted = controller is not None and controllers.has_drifted(controller)
+    if workload.reason == Reason.SUBMITTING and (controller is None or drifted):
+        late = run.activated_at and scene.now - run.activated_at > _LAG
+        return ask_a_worker("missing") if late else SOON
+    if controller is None or is_deleting(controller):
+        return ask_a_worker("missing")
+
+    note_pods(run, scene)
+    is_job = workload.kind == Kind.JOB
+    if is_job and job_outcome(scene):
+        return ask_a_worker("outcome")
+    unsealed = is_job and controller["kind"] == "Deployment" and run.held_from and not run.sealed_at
+    if drifted or unsealed:
+        ask_a_worker("upkeep")
+
+    finding = diagnose(scene)
+    if finding.status.state not in HOLDING:
+        end_workload(workload, finding.status)
+        return SOON
+    _record(workload, run, scene, finding.status)
+    if finding.needs_nudge:
+        reminders.send(wakeups.nudge, workload.pk, every=5)
+    if finding.status.reason in IN_CLUSTER_QUEUE and run.scheduling["local_queue"]:
+        reminders.send(wakeups.ask_queue, workload.project_id, every=5)
+    if workload.state != State.RUNNING or drifted or unsealed:
+        return SOON
+    return time_left(scene) if is_job else NEVER
+
+
+def _record(workload: Workload, run: Run, scene: Scene, status: Status) -> None:
+    if status.reason in WASTEFUL:
+        calm = scene.now - run.troubled_at if run.troubled_at else _RECOVERED
+        if calm >= _RECOVERED:
+            update_run(run, troubled_since=scene.now, troubled_at=scene.now)
+        elif calm > _RECOVERED / 10:
+            update_run(run, troubled_at=scene.now)
+    cleared = ["wait_until"] if run.held_from else []
+    cleared += [] if status.reason in IN_CLUSTER_QUEUE else ["queue_position"]
+    transition(workload, status, **dict.fromkeys(cleared))

@@ -1,0 +1,144 @@
+"""Whether a job is over, and how it ended."""
+
+from dataclasses import dataclass
+
+from gpu.rules import controllers
+from gpu.rules.diagnosis.containers import container_of, last_exit
+from gpu.rules.diagnosis.scene import Scene
+from gpu.rules.durations import in_words
+from gpu.rules.objects import (
+    Obj,
+    condition,
+    dig,
+    holds,
+    is_deleting,
+    is_terminal,
+    moment,
+    seconds_since,
+    type_of,
+)
+from gpu.rules.ownership import of_kind
+from gpu.rules.states import Reason, State, Status
+
+_VOLCANO_FAILED = ("Failed", "Terminating", "Terminated", "Aborting", "Aborted")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    exit_code: int | None = None
+
+
+_SUCCESS = Outcome(Status(State.SUCCEEDED, Reason.COMPLETED, "It finished with exit code 0."), 0)
+
+
+def job_outcome(scene: Scene) -> Outcome | None:
+    """None while it goes on. Act on an outcome only if the scene comes from live reads."""
+    job = scene.controller
+    if job is None:
+        return None
+    if job["kind"] == "Deployment":
+        outcome = _of_run_once(scene)
+    elif type_of(job) == "VolcanoJob":
+        phase = dig(job, "status", "state", "phase")
+        words = dig(job, "status", "state", "message") or f"Volcano's phase is {phase}."
+        outcome = _SUCCESS if phase in ("Completing", "Completed") else None
+        outcome = _failure(scene, words) if phase in _VOLCANO_FAILED else outcome
+    elif holds(job, "Complete") or holds(job, "SuccessCriteriaMet"):
+        outcome = _SUCCESS
+    elif failed := next((c for c in ("Failed", "FailureTarget") if holds(job, c)), None):
+        outcome = _failure(scene, condition(job, failed).get("message", ""))
+    else:
+        outcome = None
+
+    if outcome is None and job["kind"] == "Job" and controllers.was_switched_off(job):
+        return _interrupted("Someone suspended the Job.")
+    if outcome is None and (time_left(scene) <= 0 or any(map(_timed_out, scene.pods))):
+        return _out_of_time(scene)
+    return outcome
+
+
+def time_left(scene: Scene) -> float:
+    """Only time in which a container ran counts, on whichever worker has run the longest."""
+    ran: dict[str, float] = {}
+    for pod in scene.pods:
+        state = dig(container_of(pod), "state") or {}
+        lap = state.get("running") or state.get("terminated") or {}
+        # Earlier attempts in the same pod are not all on record, so they count from its start.
+        restarted = container_of(pod).get("restartCount")
+        start = dig(pod, "status", "startTime") if restarted else lap.get("startedAt")
+        seconds = seconds_since(start, moment(lap.get("finishedAt")) or scene.now)
+        ran[rank_of(pod)] = ran.get(rank_of(pod), 0) + seconds
+    return (scene.definition.max_runtime or 0) - max(ran.values(), default=0)
+
+
+def rank_of(pod: Obj) -> str:
+    labels = dig(pod, "metadata", "labels") or {}
+    index = "batch.kubernetes.io/job-completion-index"
+    return str(labels.get(index) or labels.get("volcano.sh/task-index") or "0")
+
+
+def _of_run_once(scene: Scene) -> Outcome | None:
+    """A Deployment has no end, so the attempts are counted here as the wrapper counts them."""
+    attempts = scene.definition.retries + 1
+    placed = [pod for pod in scene.pods if dig(pod, "spec", "nodeName")]
+    for pod in placed:
+        container = container_of(pod)
+        restarts, ended = container.get("restartCount", 0), last_exit(pod)
+        finished = restarts + (not dig(container, "state", "running"))
+        if is_deleting(pod) or is_terminal(pod):
+            # The signal that ended its last container is no result. An earlier one may be.
+            finished, ended = restarts, dig(container, "lastState", "terminated") or {}
+        if ended and ended.get("exitCode") == 0:
+            return _SUCCESS
+        if ended and finished >= attempts:
+            return _exited(ended, attempts)
+    sealed = not of_kind(scene.objects, "ResourceClaimTemplate")
+    if sealed and not any(pod in scene.live_pods for pod in placed):
+        return _interrupted("Its pod was deleted or evicted.")
+    return None
+
+
+def _failure(scene: Scene, words: str) -> Outcome:
+    if any(map(_timed_out, scene.pods)):
+        return _out_of_time(scene)
+    # Once one worker has failed, the others are deleted, and their exit codes tell nothing.
+    culprits = [
+        pod
+        for pod in scene.pods
+        if last_exit(pod).get("exitCode")
+        and not (is_deleting(pod) or holds(pod, "DisruptionTarget") or dig(pod, "status", "reason"))
+    ]
+    if culprits:
+        return _exited(last_exit(culprits[-1]), scene.definition.retries + 1)
+    causes = (dig(pod, "status", "message") for pod in scene.pods)
+    return _interrupted(next(filter(None, causes), words))
+
+
+def _exited(ended: Obj, attempts: int) -> Outcome:
+    code = ended["exitCode"]
+    tries = f" at the last of {attempts} attempts" if attempts > 1 else ""
+    if ended.get("reason") == "OOMKilled":
+        message = f"It ran out of RAM{tries}. Launch it again with more."
+        return Outcome(Status(State.FAILED, Reason.OUT_OF_MEMORY, message), code)
+    message = f"It ended with exit code {code}{tries}. The end of its log is kept."
+    status = Status(State.FAILED, Reason.EXITED_WITH_ERROR, message, ended.get("message", ""))
+    return Outcome(status, code)
+
+
+def _timed_out(pod: Obj) -> bool:
+    return bool(dig(pod, "status", "reason") == "DeadlineExceeded")
+
+
+def _out_of_time(scene: Scene) -> Outcome:
+    limit = in_words(scene.definition.max_runtime or 0)
+    message = f"It was ended at its time limit of {limit}. Launch it again with a longer one."
+    return Outcome(Status(State.FAILED, Reason.DEADLINE_EXCEEDED, message))
+
+
+def _interrupted(words: str) -> Outcome:
+    message = (
+        "It was removed from its machine before any result was seen, and has not been run again. "
+        "Check what it wrote, and launch it again if you need to."
+    )
+    return Outcome(Status(State.FAILED, Reason.INTERRUPTED, message, words))

@@ -1,0 +1,75 @@
+"""A job that Kueue or Volcano is holding back."""
+
+from gpu.rules.controllers import QUEUE_LABEL
+from gpu.rules.diagnosis.scene import Finding, Scene, pending
+from gpu.rules.objects import Obj, condition, dig, holds, labels_of, type_of
+from gpu.rules.states import Reason
+
+_AGAIN = "It is back in the queue, and will start again from the beginning."
+_EVICTIONS = {
+    "Preempted": "It was preempted: its GPUs went to their owner, or to more urgent work.",
+    "PodsReadyTimeout": "Its workers did not all become ready in the time that Kueue allows.",
+    "NodeFailures": "A machine that it ran on failed.",
+    "AdmissionCheck": "One of the cluster's checks withdrew its admission.",
+    "ClusterQueueStopped": "An operator stopped its queue.",
+    "LocalQueueStopped": "An operator stopped its queue.",
+}
+_MISCONFIGURED = ("Inadmissible", "ExceedsMaxQuota", "NoMatchingFlavor", "Misconfigured")
+
+
+def diagnose_queue(scene: Scene) -> Finding | None:
+    job = scene.controller
+    if job and QUEUE_LABEL in labels_of(job):
+        return _kueue(job, scene)
+    return _volcano(job, scene) if job and type_of(job) == "VolcanoJob" else None
+
+
+def _kueue(job: Obj, scene: Scene) -> Finding | None:
+    workload = scene.companion("Workload")
+    if dig(workload, "spec", "active") is False:
+        return pending(
+            Reason.PAUSED,
+            f"Kueue has put it on hold, and it will not start by itself. Ask {scene.contact}.",
+            condition(workload, "Evicted").get("message", ""),
+        )
+    if holds(workload, "Evicted"):
+        eviction = condition(workload, "Evicted")
+        cause = _EVICTIONS.get(eviction.get("reason", ""), "Kueue took its GPUs back.")
+        return pending(Reason.PREEMPTED, f"{cause} {_AGAIN}", _words(eviction))
+    if not dig(job, "spec", "suspend"):
+        return None
+    if not workload:
+        message = f"Kueue has not taken it up yet. If this lasts, tell {scene.contact}."
+        return pending(Reason.WAITING_IN_QUEUE, message)
+    if holds(workload, "Admitted"):
+        return pending(Reason.STARTING, "Kueue has admitted it.")
+    if holds(workload, "QuotaReserved"):
+        return pending(Reason.WAITING_IN_QUEUE, "Kueue has room for it, and is running its checks.")
+
+    waiting = condition(workload, "QuotaReserved")
+    advice = (
+        f"It cannot be admitted as the queue is set up, so tell {scene.contact}."
+        if waiting.get("reason") in _MISCONFIGURED
+        else "It starts by itself when its turn comes."
+    )
+    says = f" Kueue says: {waiting['message'].rstrip('.')}." if waiting.get("message") else ""
+    message = f"It waits in the queue that teams share. {advice}{says}"
+    return pending(Reason.WAITING_IN_QUEUE, message, _words(waiting))
+
+
+def _volcano(job: Obj, scene: Scene) -> Finding | None:
+    phase, group = dig(job, "status", "state", "phase"), scene.companion("PodGroup")
+    if phase == "Restarting":
+        return pending(Reason.RETRYING, "A worker failed, so all of them are being started again.")
+    if scene.pods or scene.last_event(job, "FailedCreate"):
+        return None
+    # Volcano makes no pods until the job's queue has room for all of them.
+    return pending(
+        Reason.WAITING_IN_QUEUE,
+        "It waits until the cluster's queue has room for all its workers at once.",
+        _words(condition(group, "Unschedulable")),
+    )
+
+
+def _words(of: Obj) -> str:
+    return ": ".join(filter(None, [of.get("reason"), of.get("message")]))

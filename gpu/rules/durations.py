@@ -1,0 +1,27 @@
+"""Lengths of time, as people type and read them."""
+
+import re
+
+from gpu.rules.refusals import BadValue
+
+_UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
+_SPELLINGS = "d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?"
+_PART = re.compile(rf"([0-9]{{1,9}}(?:\.[0-9]{{1,3}})?)\s*({_SPELLINGS})(?![a-z])[\s,]*")
+
+
+def typed_duration(text: str) -> int:
+    """Seconds. A bare number is refused: it could be seconds, minutes or hours."""
+    text = text.strip().lower()
+    if len(text) > 100 or not re.fullmatch(f"(?:{_PART.pattern})+", text):
+        raise BadValue("Give a time with its unit, such as 45m, 2h 30m or 3d.")
+    by_initial = {unit[0]: seconds for unit, seconds in _UNITS.items()}
+    return round(sum(float(number) * by_initial[unit[0]] for number, unit in _PART.findall(text)))
+
+
+def in_words(seconds: int) -> str:
+    parts = []
+    for unit, size in _UNITS.items():
+        count, seconds = divmod(seconds, size)
+        if count:
+            parts.append(f"{count} {unit}{'' if count == 1 else 's'}")
+    return " ".join(parts) or "0 seconds"

@@ -1,0 +1,65 @@
+"""Reading each documented status of Kueue, Volcano and KubeVirt, as the watcher keeps it."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from gpu.cluster.trimming import trim
+from gpu.rules.controllers import QUEUE_LABEL
+from gpu.rules.diagnosis import Scene, diagnose, job_outcome
+from tests.support import statuses
+from tests.support.builders import definition
+
+
+def seen(type_name, labels=None, **parts):
+    metadata = {"name": "it", "uid": type_name, "generation": 2, "labels": labels}
+    metadata["ownerReferences"] = [{"kind": "Job", "uid": uid} for uid in ("Job", "VolcanoJob")]
+    return trim(type_name, {"metadata": metadata, **parts})
+
+
+def status_of(kind, *objects, companions=(), workers=1):
+    wanted = definition(kind=kind, max_runtime=60, workers=workers)
+    scene = Scene(datetime.now(UTC), objects, namespace=companions, definition=wanted)
+    return ((kind == "job" and job_outcome(scene)) or diagnose(scene)).status
+
+
+SUSPENDED = seen("Job", {QUEUE_LABEL: "team"}, spec={"suspend": True})
+
+
+@pytest.mark.parametrize(("conditions", "reason", "words"), statuses.KUEUE)
+def test_kueue(conditions, reason, words):
+    workload = seen("Workload", status={"conditions": conditions})
+    status = status_of("job", SUSPENDED, companions=[workload])
+    assert (status.state, status.reason) == ("pending", reason)
+    assert words in status.message
+
+
+def test_a_deactivated_workload_will_not_start_by_itself():
+    conditions = statuses.evicted("Deactivated")
+    workload = seen("Workload", spec={"active": False}, status={"conditions": conditions})
+    assert status_of("job", SUSPENDED, companions=[workload]).reason == "paused"
+
+
+def volcano_job(phase):
+    spec = {"minAvailable": 2, "tasks": [{"replicas": 2, "minAvailable": 2}]}
+    return seen("VolcanoJob", spec=spec, status={"state": {"phase": phase}})
+
+
+@pytest.mark.parametrize(("phase", "reason"), statuses.VOLCANO.items())
+def test_volcano(phase, reason):
+    assert status_of("job", volcano_job(phase), workers=2).reason == reason
+
+
+def test_a_pod_groups_words_are_kept():
+    group = seen("PodGroup", status={"conditions": [statuses.condition("Unschedulable")]})
+    assert "its words" in status_of("job", volcano_job("Pending"), companions=[group]).detail
+
+
+@pytest.mark.parametrize(("printable", "reason"), statuses.KUBEVIRT.items())
+def test_kubevirt(printable, reason):
+    objects = [seen("VirtualMachine", status={"printableStatus": printable})]
+    objects.append(seen("VirtualMachineInstance", status=statuses.RUNNING_INSTANCE))
+    if printable == "ErrorUnschedulable":
+        busy = statuses.condition("PodScheduled", "False", "Unschedulable", "Insufficient a.com/b")
+        objects.append(seen("Pod", status={"conditions": [busy]}))
+    assert status_of("vm", *objects).reason == reason
