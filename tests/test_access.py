@@ -16,6 +16,7 @@ PUBLIC, SIGNED_IN, PROJECT = ".......", "a......", "aN....."
 LAUNCHERS, MANAGERS, ADMINS = "aNF....", "aNFF...", "aNFFF.."
 OPERATORS, OPERATORS_ONLY_ROUTE, OWNER = "aNFFFF.", "aFFFFF.", "aNNN.NN"
 
+SIGN_OUT = "POST /accounts/logout/"
 W = "/workloads/{workload}"
 PAGES = {
     "GET /": SIGNED_IN,
@@ -40,7 +41,7 @@ PAGES = {
     "GET /tokens/{token}/revoke/": OWNER,
     "POST /tokens/{token}/revoke/": OWNER,
     "GET /accounts/login/": PUBLIC,
-    "POST /accounts/logout/": PUBLIC,
+    SIGN_OUT: PUBLIC,
     "GET /accounts/inactive/": PUBLIC,
     "GET /accounts/password/": SIGNED_IN,
     "GET /accounts/password/set/": SIGNED_IN,
@@ -125,32 +126,37 @@ def verdict(client, method, url, **request):
     return "." if status < 400 else {401: "a", 403: "F", 404: "N"}.get(status, f"({status})")
 
 
-@pytest.mark.parametrize("route", PAGES)
-def test_page(cast, ids, route):
-    method, url = route.format(**ids).split()
-    assert "".join(verdict(cast.browser(who), method, url) for who in ROLES) == PAGES[route]
+def verdicts(cast, ids, routes, clients, root="/api/v1"):
+    """The table as it comes out for these clients."""
+    table = {}
+    for route in routes:
+        method, url = route.format(**ids).split()
+        data = body_for(cast, route) if root else {}
+        table[route] = "".join(verdict(client, method, root + url, data=data) for client in clients)
+    return table
 
 
-@pytest.mark.parametrize("route", API)
-def test_api(cast, ids, route):
-    method, url = route.format(**ids).split()
-    data = body_for(cast, route)
-    found = [verdict(cast.api(who), method, f"/api/v1{url}", data=data) for who in ROLES]
-    assert "".join(found) == API[route]
+def test_pages(cast, ids):
+    # Signing out ends a session in the client too, so that route has clients of its own.
+    for routes in ([SIGN_OUT], PAGES.keys() - {SIGN_OUT}):
+        found = verdicts(cast, ids, routes, [cast.browser(who) for who in ROLES], root="")
+        assert found == {route: PAGES[route] for route in routes}
 
 
-@pytest.mark.parametrize("route", [route for route in API if not route.startswith("GET")])
-def test_a_read_only_token_changes_nothing(cast, ids, route):
-    method, url = route.format(**ids).split()
+def test_api(cast, ids):
+    assert verdicts(cast, ids, API, [cast.api(who) for who in ROLES]) == API
+
+
+def test_a_read_only_token_changes_nothing(cast, ids):
+    writes = [route for route in API if not route.startswith("GET")]
     client = cast.api("operator", read_only=True)
-    assert verdict(client, method, f"/api/v1{url}", data=body_for(cast, route)) == "F"
+    assert verdicts(cast, ids, writes, [client]) == dict.fromkeys(writes, "F")
 
 
-@pytest.mark.parametrize("route", [route for route in API if API[route].startswith("aN")])
-def test_a_token_for_another_project_finds_nothing_even_for_an_operator(cast, ids, route):
-    method, url = route.format(**ids).split()
+def test_a_token_for_another_project_finds_nothing_even_for_an_operator(cast, ids):
+    private = [route for route in API if API[route].startswith("aN")]
     client = cast.api("operator", project=cast.cluster.projects.get(slug="rival"))
-    assert verdict(client, method, f"/api/v1{url}", data=body_for(cast, route)) == "N"
+    assert verdicts(cast, ids, private, [client]) == dict.fromkeys(private, "N")
 
 
 @pytest.mark.parametrize("url", ["projects/", "grants/", "workloads/", "workloads/?project=lab"])
@@ -162,6 +168,7 @@ def test_an_outsiders_lists_hold_nothing_of_the_project(cast, ids, url):
 @pytest.mark.parametrize("model", site._registry, ids=lambda model: model.__name__)
 def test_the_admin_is_for_operators_alone(cast, ids, model):
     ReadyImage.objects.create(name="CUDA", image="cuda")
+    browsers = [cast.browser(who) for who in ROLES]
     name, pk = f"admin:gpu_{model._meta.model_name}", model.objects.first().pk
     urls = [
         reverse("admin:index"),
@@ -169,9 +176,9 @@ def test_the_admin_is_for_operators_alone(cast, ids, model):
         reverse(f"{name}_change", args=[pk]),
     ]
     for url in [*urls, reverse("admin:gpu_product_discover")]:
-        assert "".join(verdict(cast.browser(who), "GET", url) for who in ROLES) == "aaaaaa."
+        assert "".join(verdict(browser, "GET", url) for browser in browsers) == "aaaaaa."
     for url in (reverse(f"{name}_add"), reverse(f"{name}_delete", args=[pk]), *urls):
-        assert {verdict(cast.browser(who), "POST", url) for who in ROLES[:-1]} == {"a"}
+        assert {verdict(browser, "POST", url) for browser in browsers[:-1]} == {"a"}
 
 
 def every_view(patterns):

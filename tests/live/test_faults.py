@@ -52,6 +52,7 @@ def test_a_release_during_submission_leaves_nothing_behind(shaky_lab, proxy, met
     assert (shaky_lab.everything(), shaky_lab.line()["used"]) == ([], 0)
 
 
+@pytest.mark.slow
 def test_a_create_that_arrives_after_the_release_starts_nothing_and_is_swept(
     shaky_lab, proxy, sandbox
 ):
@@ -142,6 +143,7 @@ def test_a_silent_cluster_takes_launches_stalls_no_other_and_recovers(shaky_lab,
     assert_exactly_one_set(shaky_lab)
 
 
+@pytest.mark.slow
 def test_a_launch_whose_message_is_flushed_away_still_happens(lab, sandbox, demo):
     lab.quota()
     with sandbox.children["worker"].stopped():

@@ -100,6 +100,7 @@ def test_a_job_that_someone_suspends_is_not_resumed(new_lab):
     lab.until(job, "failed", "interrupted")
 
 
+@pytest.mark.slow
 def test_waiting_for_a_gpu_does_not_use_up_the_time_limit(new_lab):
     lab = new_lab("h100-dra", grant=4)
     holder = lab.run("holder", gpus=2)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import pytest
 import yaml
 
 from tests.support.builders import SLICE, SLICE_KEY
@@ -60,6 +61,7 @@ def test_stopping_gives_the_gpu_back_and_starting_is_a_new_run(lab):
     assert second["held_until"] is None
 
 
+@pytest.mark.slow
 def test_a_launch_straight_after_a_release_is_accepted_and_runs(new_lab):
     lab = new_lab(grant=1)
     for _ in range(4):

@@ -50,6 +50,7 @@ def test_a_machine_waits_for_a_card_and_a_release_takes_the_disk_too(lab):
     eventually(lambda: len(disks(lab)) == 1)
 
 
+@pytest.mark.slow
 def test_a_machine_halted_from_outside_is_put_back_and_one_deleted_keeps_its_disk(lab):
     machine, path = lab.run(**UBUNTU), lab.path("virtualmachines", "demo")
     lab.kube.patch(path, {"spec": {"runStrategy": "Halted"}})

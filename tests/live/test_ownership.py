@@ -110,6 +110,7 @@ def test_a_claim_kept_by_a_finalizer_is_named_and_keeps_the_workload_releasing(l
     lab.until(workload, "released")
 
 
+@pytest.mark.slow
 def test_a_workload_that_loses_its_template_and_then_its_pod_is_stopped_and_can_start(lab):
     workload = lab.run()
     lab.kube.delete(lab.path("resourceclaimtemplates", "demo-gpu"))
@@ -120,6 +121,7 @@ def test_a_workload_that_loses_its_template_and_then_its_pod_is_stopped_and_can_
     lab.until(workload, "running")
 
 
+@pytest.mark.slow
 def test_another_installations_objects_are_never_deleted(lab):
     lab.quota()
     for obj in manifest(ROOMY, "theirs", lab.namespace, run="a-run-of-theirs"):

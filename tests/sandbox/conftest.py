@@ -19,3 +19,9 @@ def rig(kube):
     rig = Rig(kube)
     yield rig
     rig.clear_away()
+
+
+def pytest_itemcollected(item):
+    """The portal's own tests exercise the simulator too, so its close study can wait."""
+    if "control_plane" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)

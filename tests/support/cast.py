@@ -1,5 +1,6 @@
 """A fixed cast in a database that is rolled back. No worker runs, so nothing gets past pending."""
 
+import copy
 from dataclasses import asdict, dataclass
 
 import pytest
@@ -91,9 +92,19 @@ class Cast:
         ClusterStatus.objects.update(observed_at=timezone.now(), capacity={product: capacity})
 
 
+@pytest.fixture(scope="session")
+def committed_cast(django_db_setup, django_db_blocker):
+    with django_db_blocker.unblock():
+        return _assemble()
+
+
 @pytest.fixture
-def cast(db, settings):
+def cast(committed_cast, db, settings):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    return copy.deepcopy(committed_cast)
+
+
+def _assemble():
     users = {name: User.objects.create(username=name) for name in [*ROLES, "outsider"]}
     users["operator"] = User.objects.create(username="operator", is_staff=True)
     users["root"] = User.objects.create(username="root", is_staff=True, is_superuser=True)

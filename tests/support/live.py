@@ -12,7 +12,7 @@ from django.test import override_settings
 from gpu.actions.clusters import save_cluster
 from gpu.actions.products import save_product
 from gpu.clusterconfig import rbac
-from gpu.models import Actor, Cluster, Product
+from gpu.models import Actor, Cluster, Product, ReadyImage
 from portal.sandbox.crds import install_crds, minimal_crd
 from portal.sandbox.kubeapi import KubeError
 from portal.sandbox.nodes.hardware import add_node
@@ -76,7 +76,8 @@ def demo(sandbox, kube, live_database):
     add_node(kube, "roomy-node", cards=1, model="Roomy card", memory_mib=65536)
     with live_database():
         for offer in (ROOMY, LONELY):
-            add_product(Cluster.objects.get(slug="sandbox"), offer)
+            product = add_product(Cluster.objects.get(slug="sandbox"), offer)
+            ReadyImage.objects.all()[0].products.add(product)
     eventually(lambda: is_admitted(kube, LONELY))
     return started
 
