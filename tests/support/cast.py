@@ -4,6 +4,7 @@ import copy
 from dataclasses import asdict, dataclass
 
 import pytest
+from django.db import connection, transaction
 from django.test import Client
 from django.utils import timezone
 from rest_framework.test import APIClient
@@ -94,8 +95,11 @@ class Cast:
 
 @pytest.fixture(scope="session")
 def committed_cast(django_db_setup, django_db_blocker):
-    with django_db_blocker.unblock():
-        return _assemble()
+    with django_db_blocker.unblock(), transaction.atomic():
+        assembled = _assemble()
+        # There is no worker to wake.
+        connection.run_on_commit.clear()
+    return assembled
 
 
 @pytest.fixture
