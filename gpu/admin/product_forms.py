@@ -17,7 +17,9 @@ from gpu.rules.refusals import BadValue
 class ProductForm(forms.ModelForm[Product]):
     backend: Backend
 
-    max_runtime = forms.CharField(label="Longest job", help_text="Such as 12h or 7d.")
+    max_runtime = forms.CharField(
+        label="Longest job", required=False, help_text="Such as 12h or 7d."
+    )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -26,8 +28,9 @@ class ProductForm(forms.ModelForm[Product]):
         self.initial["max_runtime"] = in_words(self.instance.max_runtime)
 
     def clean_max_runtime(self) -> int:
+        typed = self.cleaned_data["max_runtime"]
         try:
-            return typed_duration(self.cleaned_data["max_runtime"])
+            return typed_duration(typed) if typed else Offer.max_runtime
         except BadValue as error:
             raise forms.ValidationError(str(error)) from None
 

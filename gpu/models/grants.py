@@ -28,6 +28,7 @@ class Grant(models.Model):
     )
     borrow = models.IntegerField(
         default=0,
+        blank=True,
         validators=[MinValueValidator(0), MaxValueValidator(MAX_COUNT)],
         help_text="Extra units for jobs that go through Kueue, from other teams' idle quota.",
     )
@@ -60,6 +61,7 @@ class Grant(models.Model):
         return f"{self.count} of {self.product} for {self.project}"
 
     def clean(self) -> None:
+        self.borrow = self.borrow or 0
         with checking() as problems:
             if self.starts_at and self.ends_at and self.ends_at <= self.starts_at:
                 problems["ends_at"] = "The end must come after the start."

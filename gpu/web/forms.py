@@ -59,7 +59,6 @@ class DefinitionForm(PortalForm):
     command = _lines("Command", "Run by /bin/sh. Leave it empty to keep the image's own.")
     ssh_keys = _lines("SSH public keys", "The contents of your .pub file. One key to a line.")
     gpus = _whole("GPUs", "")
-    workers = _whole("Workers", "They start together, and get RANK, WORLD_SIZE and MASTER_ADDR.")
     env = _lines("Environment", "One NAME=value to a line. Everyone in the project can read these.")
     cpu = _line("CPU cores")
     memory = _line("RAM")
@@ -67,6 +66,7 @@ class DefinitionForm(PortalForm):
     health_path = _line("Health path", "Such as /healthz. If empty, the port need only be open.")
     max_runtime = _line("Time limit")
     retries = _whole("Retries", "How many more times to try if it fails.")
+    workers = _whole("Workers", "They start together, and get RANK, WORLD_SIZE and MASTER_ADDR.")
     max_wait = _line("Longest wait", "Such as 2h. It gives up if it has no GPU by then.")
 
     def __init__(self, *args: Any, product: Product, kind: str, **kwargs: Any) -> None:

@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from gpu.models import Project, Workload
-from gpu.rules.states import HOLDING, State
+from gpu.rules.states import FINISHED
 from gpu.web.cards import cards_of
 from gpu.web.context import actor_of, find_project, in_project
 
@@ -36,14 +36,15 @@ def index(request: HttpRequest) -> HttpResponse:
 def overview(request: HttpRequest, slug: str) -> HttpResponse:
     project = find_project(request, slug)
     cards = cards_of(project)
-    live = project.workloads.filter(state__in=[*HOLDING, State.QUEUED, State.STOPPED])
-    workloads = list(live.select_related("owner", "product")[: _SHOWN + 1])
+    everything = project.workloads.select_related("owner", "product")
+    workloads = list(everything.unfinished()[: _SHOWN + 1])
     lines = [(card, card.entitlement) for card in cards]
     entitled = [card for card, line in lines if line.limit or line.used or line.queued]
     context = {
         "cards": entitled,
         "other_products": len(cards) - len(entitled),
         "workloads": workloads[:_SHOWN],
+        "finished": everything.filter(state__in=FINISHED).order_by("-state_since")[:5],
         "has_more": len(workloads) > _SHOWN,
         "members": project.memberships.select_related("user").order_by("user__username")[:50],
     }

@@ -125,7 +125,7 @@ def test_the_manual_leads_to_a_first_launch(containers, site, kubeconfig, port):
         )
         operator.submit("/accounts/login/", {"login": "ada", "password": PASSWORD})
         operator.submit("/admin/gpu/cluster/add/", CLUSTER)
-        operator.submit("/admin/gpu/product/add/", PRODUCT)
+        operator.submit("/admin/gpu/product/add/?backend=shared_slice", PRODUCT)
         objects = web.execute("gpu-portal", "manage", "cluster_config", "lab")
         kubectl("apply", "-f", "-", input=objects)
         token = kubectl("create", "token", "gpu-portal", "--namespace=gpu-portal-system")
