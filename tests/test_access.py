@@ -26,6 +26,12 @@ PAGES = {
     "GET /projects/lab/catalog/v100-shared-8g/": LAUNCHERS,
     "POST /projects/lab/catalog/v100-shared-8g/": LAUNCHERS,
     "GET /projects/lab/workloads/": PROJECT,
+    "GET /projects/lab/secrets/": PROJECT,
+    "POST /projects/lab/secrets/": LAUNCHERS,
+    "GET /projects/lab/secrets/mine/": MANAGERS,
+    "POST /projects/lab/secrets/mine/": MANAGERS,
+    f"GET {W}/again/": LAUNCHERS,
+    f"POST {W}/again/": LAUNCHERS,
     "GET /projects/lab/stream/": PROJECT,
     f"GET {W}/": PROJECT,
     f"GET {W}/log/": PROJECT,
@@ -67,6 +73,11 @@ API = {
     "GET /projects/lab/members/viewer/": PROJECT,
     "PATCH /projects/lab/members/viewer/": ADMINS,
     "DELETE /projects/lab/members/viewer/": ADMINS,
+    "GET /projects/lab/secrets/": PROJECT,
+    "POST /projects/lab/secrets/": LAUNCHERS,
+    "PUT /projects/lab/secrets/mine/": MANAGERS,
+    "DELETE /projects/lab/secrets/mine/": MANAGERS,
+    f"POST {W}/again/": LAUNCHERS,
     "GET /grants/": SIGNED_IN,
     "POST /grants/": OPERATORS_ONLY_ROUTE,
     "GET /grants/{grant}/": PROJECT,
@@ -91,6 +102,7 @@ API = {
 @pytest.fixture
 def ids(cast):
     token, _ = create_token(actor=Actor(cast.users["tenant"], Door.WEB), name="mine")
+    cast.api().post("/api/v1/projects/lab/secrets/", {"name": "mine", "value": "x"})
     return {"workload": cast.stopped().pk, "grant": cast.grant.pk, "token": token.pk}
 
 
@@ -110,6 +122,8 @@ def body_for(cast, route):
             "memory_mib": 1,
             "settings": {"node_labels": {"a": "b"}},
         },
+        "POST /projects/lab/secrets/": {"name": "new", "value": "x"},
+        "PUT /projects/lab/secrets/mine/": {"value": "x"},
         "POST /tokens/": {"name": "new"},
     }.get(route, {})
 

@@ -66,8 +66,11 @@ def test_the_demo_opens_with_work_in_it_mends_itself_and_keeps_its_data(tmp_path
     with running_demo(tmp_path) as described:
         demo = json.loads(described.read_text())
         assert described.stat().st_mode & 0o777 == 0o600
-        eventually(lambda: set(states(demo).values()) == {"running", "queued", "stopped"})
+        eventually(
+            lambda: set(states(demo).values()) == {"running", "queued", "stopped", "succeeded"}
+        )
         before = states(demo)
+        assert list(before.values()).count("running") == 2
         assert "[X] 0001" in manage(tmp_path, "showmigrations", "gpu").stdout
 
         os.kill(demo["pids"]["worker"], signal.SIGKILL)

@@ -7,7 +7,7 @@ from gpu.actions import records, wakeups
 from gpu.actions.permissions import require_operator
 from gpu.cluster.checks import ConnectionReport, check_connection
 from gpu.models import Actor, Cluster, ClusterStatus, NamespaceStatus
-from gpu.models.secrets import encrypt
+from gpu.models.encryption import encrypt
 from gpu.rules.kubeconfigs import parse_credentials
 from gpu.rules.refusals import Invalid, Problems
 

@@ -10,14 +10,16 @@ from gpu.backends.base import Order
 from gpu.integrations import registries
 from gpu.models import Product, Project, Workload
 from gpu.models.accounts import scheduling_of
+from gpu.models.encryption import Undecryptable
 from gpu.rules import names, usage
-from gpu.rules.definitions import clean_definition
+from gpu.rules.definitions import Definition, clean_definition
 from gpu.rules.images import parse_image
 from gpu.rules.objects import Obj
 from gpu.rules.offers import Scheduling
 from gpu.rules.ownership import Identity
 from gpu.rules.pictures import address_of
-from gpu.rules.refusals import NameTaken, Problems
+from gpu.rules.refusals import BadValue, NameTaken, Problems
+from gpu.rules.states import Kind
 
 #: No vowels, so that a generated name spells nothing.
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -50,12 +52,24 @@ def define(
     check_fit(workload, product, definition, problems)
     problems.refuse()
     with problems.on("image"):
-        definition = replace(definition, image=str(registries.pin(parse_image(definition.image))))
+        definition = _pinned(definition, workload.project)
     problems.refuse()
 
     workload.product, workload.kind = product, definition.kind
     workload.spec, workload.units = asdict(definition), definition.units
     workload.demand = usage.write(usage.demand_of(manifest_of(workload), definition.workers))
+
+
+def _pinned(definition: Definition, project: Project) -> Definition:
+    image = parse_image(definition.image)
+    # A machine's disk is fetched by KubeVirt's importer, which takes no pull secret from a pod.
+    logins = project.secrets.none() if definition.kind == Kind.VM else project.secrets
+    secret = logins.filter(registry=image.registry).first()
+    try:
+        image = registries.pin(image, secret.login() if secret and not image.digest else None)
+    except Undecryptable:
+        raise BadValue(f"The login “{secret}” can no longer be read. Replace its value.") from None
+    return replace(definition, image=str(image), pull_secret=secret.name if secret else "")
 
 
 def manifest_of(workload: Workload, scheduling: Scheduling | None = None) -> list[Obj]:

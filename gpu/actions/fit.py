@@ -28,19 +28,26 @@ def check_fit(
     if definition.kind == Kind.JOB:
         _check_engine(workload.name, definition, product, project, problems)
     _check_against_namespace(definition, product, project, problems)
+    if definition.secret_env and "secret_env" not in problems:
+        usable = set(project.secrets.filter(registry="").values_list("name", flat=True))
+        # What was typed is not repeated: it may be a value, given where its name belongs.
+        for variable in (v for v, name in definition.secret_env.items() if name not in usable):
+            known = f"It has: {', '.join(sorted(usable))}." if usable else "Add one under Secrets."
+            problems["secret_env"] = (
+                f"{variable} does not name one of the project's secrets. {known}"
+            )
 
 
 def _check_size(definition: Definition, product: Product, problems: Problems) -> None:
     # With no node in service there is nothing to judge by, and the launch waits for one.
-    capacity = None if product.on_demand or not product.capacity else product.capacity
-    most = min(product.max_gpus, (capacity and capacity.largest) or product.max_gpus)
+    capacity = product.capacity if not product.on_demand else None
+    most = min(product.max_gpus, max(capacity.totals if capacity else [], default=product.max_gpus))
     if product.max_gpus == 1 and definition.gpus != 1:
         problems["gpus"] = f"A worker takes exactly 1 unit of {product.name}."
     elif not 1 <= definition.gpus <= most:
         problems["gpus"] = f"Choose from 1 to {most}: no machine has more of {product.name}."
-    elif capacity and 0 < capacity.total < definition.units:
-        message = f"This needs {definition.units} at once, and the cluster has {capacity.total}."
-        problems.setdefault("workers", message)
+    elif capacity and 0 < (room := capacity.workers(definition.gpus)) < definition.workers:
+        problems.setdefault("workers", f"The cluster's machines can hold {room} of this size.")
 
 
 def _check_engine(

@@ -10,6 +10,7 @@ from gpu.actions.drafts import LaunchRequest, check_name_is_free, draft
 from gpu.actions.permissions import require_launcher
 from gpu.actions.records import audit, lock_project
 from gpu.models import Actor, Workload
+from gpu.rules import names
 from gpu.rules.refusals import IdempotencyKeyReused
 
 
@@ -45,6 +46,15 @@ def launch_workload(*, actor: Actor, request: LaunchRequest, idempotency_key: st
             product=str(workload.product),
         )
     return workload
+
+
+def launch_again(
+    *, actor: Actor, earlier: Workload, name: str = "", queue: bool = False
+) -> Workload:
+    """A new workload of the actor's, with the very image and definition that `earlier` has."""
+    prefix = "" if name else names.suggest(earlier.name, names.MAX_PREFIX)
+    request = LaunchRequest(earlier.project, earlier.product, earlier.spec, name, prefix, queue)
+    return launch_workload(actor=actor, request=request)
 
 
 def deadline_for(workload: Workload) -> datetime | None:

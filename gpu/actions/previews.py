@@ -49,9 +49,9 @@ def preview_launch(*, actor: Actor, request: LaunchRequest) -> Preview:
         wait_reason = Reason.WAITING_FOR_ENTITLEMENT
         fate = "It would be queued." if request.queue else "It would be refused unless queued."
         warnings.append(f"{refusal.detail} {fate}")
-    elif (room := product.capacity) and (
-        room.free < workload.units or room.largest_free < definition.gpus
-    ):
+    elif (room := product.capacity) and room.workers(
+        definition.gpus, now=True
+    ) < definition.workers:
         wait_reason = Reason.WAITING_FOR_GPU
         then = "A machine would be started for it." if product.on_demand else "It would wait."
         warnings.append(f"No machine has enough of these GPUs free right now. {then}")

@@ -11,7 +11,7 @@ from gpu.models import Actor, AuditEvent, Project
 from gpu.rules.refusals import Invalid, InvalidState
 
 #: An audit event says that these changed, and not to what.
-_CONFIDENTIAL = {"password", "sealed_credentials", "digest"}
+_CONFIDENTIAL = {"password", "sealed_credentials", "sealed_value", "digest"}
 
 
 def lock_project(project_id: int) -> Project:

@@ -10,20 +10,14 @@ from gpu.actions.clusters import delete_cluster, save_cluster, try_connection
 from gpu.admin.base import ActionAdmin, actor_of
 from gpu.admin.site import site
 from gpu.models import Actor, Cluster
-
-
-class WriteOnly(forms.Textarea):
-    def format_value(self, value: Any) -> None:
-        """Not even a refused form sends a secret back."""
+from gpu.models.fields import WriteOnly
 
 
 class ClusterForm(forms.ModelForm[Cluster]):
     credentials = forms.CharField(
         required=False,
         strip=False,
-        widget=WriteOnly(
-            attrs={"rows": 4, "cols": 80, "autocomplete": "off", "spellcheck": "false"}
-        ),
+        widget=WriteOnly({"rows": 4, "cols": 80}),
         help_text="A service account's token, or a kubeconfig, which also sets the address and "
         "the CA. It is stored encrypted and never shown again. Empty keeps what is stored.",
     )

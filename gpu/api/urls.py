@@ -11,6 +11,7 @@ from gpu.api import (
     problems,
     products,
     projects,
+    secrets,
     tokens,
     workloads,
 )
@@ -22,6 +23,7 @@ router.register("products", products.Products, "api-product")
 router.register("ready-images", images.ReadyImages, "api-image")
 router.register("projects", projects.Projects, "api-project")
 router.register(f"projects/(?P<slug>{SLUG})/members", members.Members, "api-member")
+router.register(f"projects/(?P<slug>{SLUG})/secrets", secrets.Secrets, "api-secret")
 router.register("grants", grants.Grants, "api-grant")
 router.register("workloads", workloads.Workloads, "api-workload")
 router.register("tokens", tokens.Tokens, "api-token")

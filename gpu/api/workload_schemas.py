@@ -32,6 +32,9 @@ class DefinitionFields(Input):
         child=Text(), required=False, help_text="With no command, the image's entrypoint is kept."
     )
     env = serializers.DictField(child=Text(), required=False)
+    secret_env = serializers.DictField(
+        child=Text(), required=False, help_text="The name of a project secret, by variable."
+    )
     gpus = _whole("Units of the product for each worker. 1 by default.")
     cpu = serializers.CharField(required=False, help_text="Cores, such as `2` or `500m`.")
     memory = serializers.CharField(required=False, help_text="RAM, such as `16Gi`.")
@@ -54,6 +57,10 @@ class Start(Input):
     queue = serializers.BooleanField(
         default=False, help_text="Wait for the project's entitlement instead of being refused."
     )
+
+
+class Again(Start):
+    name = serializers.CharField(required=False, help_text="Made up from the old one by default.")
 
 
 class Launch(WorkloadChange, Start):

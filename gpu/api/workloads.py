@@ -12,7 +12,7 @@ from rest_framework.reverse import reverse
 
 from gpu.actions import lifecycle, logs
 from gpu.actions.drafts import LaunchRequest, manifest_of
-from gpu.actions.launches import launch_workload
+from gpu.actions.launches import launch_again, launch_workload
 from gpu.actions.previews import preview_launch
 from gpu.api import workload_schemas as schemas
 from gpu.api.base import PAGING, UUID, Resource
@@ -86,6 +86,13 @@ class Workloads(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Workl
                 actor=self.actor, workload=workload, typed=typed, product=product
             )
         )
+
+    @extend_schema(request=schemas.Again, responses={201: schemas.WorkloadSerializer})
+    @action(["post"], detail=True)
+    def again(self, request: Request, pk: str) -> Response:
+        """Launch a new workload with this one's product, pinned image and settings."""
+        earlier, body = self.get_object(), self.parse(schemas.Again)
+        return self.show(launch_again(actor=self.actor, earlier=earlier, **body), 201)
 
     @extend_schema(request=None, responses=_ACCEPTED)
     @action(["post"], detail=True)

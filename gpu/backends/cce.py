@@ -20,11 +20,13 @@ MOST_ON_A_CARD = 20
 
 _NODES = Pairs("node_labels", "Node labels", "One to a line: accelerator=nvidia-t4.")
 _CARD = Number("card_memory_mib", "The card's memory (MiB)", "As nvidia-smi reports it.", low=128)
+_ADD_ONS = "The cluster needs CCE AI Suite (NVIDIA GPU) 2.0.10 and Volcano 1.10.5, or later."
 _MEMORY_ONLY = "It shares a card only with workloads whose memory alone is limited."
 
 
 class _Cce(PluginBackend):
     hardware_settings = ("node_labels",)
+    needs = ("PodGroup",)
 
     def placement(self, offer: Offer) -> Obj:
         return pods.placement(offer, pods.NVIDIA, schedulerName="volcano")
@@ -45,6 +47,7 @@ class CceBlocks(_Cce):
             f"nvidia-smi shows {offer.memory_mib} MiB, not the whole card.",
             both if _limits_compute(offer) else _MEMORY_ONLY,
             "It never shares a machine with workloads that ask for whole or fractional GPUs.",
+            _ADD_ONS,
             "CUDA's managed memory (cudaMallocManaged) does not work.",
         ]
 
@@ -155,7 +158,7 @@ class CceFraction(_Cce):
             f"on the card shares all of it. These machines {have} it.",
             *([_MEMORY_ONLY] if settings["virtualised"] else []),
             "It never shares a machine with workloads that ask for memory blocks.",
-            "The cluster needs CCE AI Suite (NVIDIA GPU) 2.0.10 and Volcano 1.10.5, or later.",
+            _ADD_ONS,
         ]
 
     def resource(self, offer: Offer) -> str:

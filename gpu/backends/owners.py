@@ -27,7 +27,7 @@ def own(order: Order, pod: Obj) -> list[Obj]:
     # On the Job, the deadline would count the wait for a GPU as well.
     pod = pod | {"restartPolicy": "Never", "activeDeadlineSeconds": definition.max_runtime}
     if definition.workers == 1:
-        return [_job(order, pod)]
+        return [_job(order, pod, backoffLimit=definition.retries)]
     return _kueue_gang(order, pod) if order.scheduling.local_queue else [_volcano_gang(order, pod)]
 
 
@@ -55,7 +55,6 @@ def _job(order: Order, pod: Obj, **spec: object) -> Obj:
         "metadata": named(identity.name, identity, {"labels": labels}),
         "spec": {
             "suspend": bool(queue),
-            "backoffLimit": order.definition.retries,
             # Otherwise a replacement starts while the old pod still holds its GPU and quota.
             "podReplacementPolicy": "Failed",
             **spec,
@@ -80,7 +79,9 @@ def _kueue_gang(order: Order, pod: Obj) -> list[Obj]:
     index = "batch.kubernetes.io/job-completion-index"
     pod = _ranked(order, pod, f"{identity.name}-0.{subdomain}", index) | {"subdomain": subdomain}
     indexed = {"completionMode": "Indexed", "completions": workers, "parallelism": workers}
-    return [service, _job(order, pod, **indexed)]
+    # One worker's crash takes its peers down, so a limit for all of them would go in one attempt.
+    retries = {"backoffLimitPerIndex": order.definition.retries, "maxFailedIndexes": 0}
+    return [service, _job(order, pod, **indexed, **retries)]
 
 
 def _volcano_gang(order: Order, pod: Obj) -> Obj:
@@ -129,7 +130,7 @@ def _ranked(order: Order, pod: Obj, master: str, index: str) -> Obj:
         {"name": name, **source}
         for names, source in variables.items()
         for name in names
-        if name not in definition.env
+        if name not in definition.env | definition.secret_env
     ]
     (container,) = pod["containers"]
     return pod | {"containers": [container | {"env": container["env"] + added}]}

@@ -12,6 +12,8 @@ from gpu.rules.offers import Offer
 CONTAINER = "workload"
 NONROOT = 65532
 NVIDIA = "nvidia.com/gpu"
+#: The starts of the names of a run's own Secrets.
+ENV_SECRET, PULL_SECRET = "env", "pull"
 HOME = "/home/user"
 
 
@@ -52,8 +54,9 @@ def pod_spec(order: Order, placed: Obj) -> Obj:
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         **placed,
+        **_pull_secret(order),
         **priority(order),
-        "containers": [_container(definition)],
+        "containers": [_container(order)],
         "volumes": [
             {"name": "home", "emptyDir": {}},
             {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": shared_memory}},
@@ -61,7 +64,18 @@ def pod_spec(order: Order, placed: Obj) -> Obj:
     }
 
 
-def _container(definition: Definition) -> Obj:
+def _pull_secret(order: Order) -> Obj:
+    name = order.identity.name_for(PULL_SECRET)
+    return {"imagePullSecrets": [{"name": name}]} if order.definition.pull_secret else {}
+
+
+def _container(order: Order) -> Obj:
+    definition, source = order.definition, order.identity.name_for(ENV_SECRET)
+    # One by one, because a shared slice's contract forbids `envFrom`.
+    secret_env = [
+        {"name": variable, "valueFrom": {"secretKeyRef": {"name": source, "key": key}}}
+        for variable, key in sorted(definition.secret_env.items())
+    ]
     size = {"cpu": definition.cpu, "memory": definition.memory}
     # The uid has no passwd entry, so programs can learn a home and a user name only from here.
     env = {"HOME": HOME, "USER": "user"} | dict(sorted(definition.env.items()))
@@ -69,7 +83,12 @@ def _container(definition: Definition) -> Obj:
         "name": CONTAINER,
         "image": definition.image,
         **_command(definition),
-        "env": [{"name": name, "value": literal(value)} for name, value in env.items()],
+        "env": [
+            {"name": name, "value": literal(value)}
+            for name, value in env.items()
+            if name not in definition.secret_env
+        ]
+        + secret_env,
         **_port(definition),
         "resources": {"requests": dict(size), "limits": dict(size)},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},

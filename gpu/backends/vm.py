@@ -1,6 +1,7 @@
 """A KubeVirt virtual machine with whole GPUs passed through, by Kube-DC's rules."""
 
 import re
+import uuid
 from collections.abc import Iterator
 
 from gpu.backends import owners, pods
@@ -102,6 +103,7 @@ class VirtualMachine(Backend):
             **pods.placement(order.offer, pods.NVIDIA),
             **pods.priority(order),
             "domain": {
+                "firmware": {"uuid": _machine_id(order)},
                 "cpu": {"cores": int(definition.cpu)},
                 "memory": {"guest": definition.memory},
                 "resources": {"requests": size, "limits": size},
@@ -116,7 +118,7 @@ class VirtualMachine(Backend):
             "networks": [{"name": "default", **(network if settings["kube_dc"] else {"pod": {}})}],
             "volumes": [
                 {"name": "root", "dataVolume": {"name": disk["metadata"]["name"]}},
-                {"name": "cloudinit", "cloudInitNoCloud": {"userData": _cloud_config(settings)}},
+                {"name": "cloudinit", "cloudInitNoCloud": _cloud_init(settings)},
             ],
             **({"accessCredentials": [_access(keys[0], settings)]} if keys else {}),
         }
@@ -194,6 +196,17 @@ def _access(secret: Obj, settings: Obj) -> Obj:
     }
 
 
-def _cloud_config(settings: Obj) -> str:
+def _machine_id(order: Order) -> str:
+    """The guest sets itself up afresh, host keys too, when this changes: so only for new keys."""
+    identity = order.identity
+    parts = [identity.workload or identity.name, *order.definition.ssh_keys]
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, "\n".join(parts)))
+
+
+def _cloud_init(settings: Obj) -> Obj:
     agent = "packages: [qemu-guest-agent]\nruncmd: [[systemctl, enable, --now, qemu-guest-agent]]\n"
-    return "#cloud-config\nssh_pwauth: false\n" + (agent if settings["kube_dc"] else "")
+    return {
+        "userData": "#cloud-config\nssh_pwauth: false\n" + (agent if settings["kube_dc"] else ""),
+        # Left alone, the guest would tie its network to a MAC address that the next start changes.
+        "networkData": 'version: 2\nethernets: {main: {match: {name: "e*"}, dhcp4: true}}\n',
+    }

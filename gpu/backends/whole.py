@@ -26,8 +26,9 @@ _WHOLE_CARDS = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": _TERMS}}}
 
 #: For each family of labels: the one that names the model, the one for memory, and its unit in MiB.
 _LABELLERS = [
-    (PRODUCT, MEMORY, 1),
+    # First, because a provisioner knows these before there is a node for NVIDIA's to appear on.
     ("cfke.io/accelerator-name", "cfke.io/accelerator-memory", 1024),
+    (PRODUCT, MEMORY, 1),
     (f"{AMD}.product-name", f"{AMD}.vram", 1024),
     ("gpu.intel.com/product", "", 0),
 ]

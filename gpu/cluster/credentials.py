@@ -8,7 +8,7 @@ from kubernetes import client, config
 
 from gpu.cluster.errors import ClusterError
 from gpu.models import Cluster
-from gpu.models.secrets import Undecryptable, decrypt
+from gpu.models.encryption import Undecryptable, decrypt
 
 
 def api_client(cluster: Cluster) -> client.ApiClient:

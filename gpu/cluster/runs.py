@@ -9,8 +9,8 @@ from gpu.cluster.client import connect
 from gpu.cluster.errors import ClusterError
 from gpu.models import Installation, Workload
 from gpu.rules.diagnosis import Scene
-from gpu.rules.diagnosis.containers import container_of, last_exit
-from gpu.rules.diagnosis.outcomes import rank_of
+from gpu.rules.diagnosis.containers import container_of
+from gpu.rules.diagnosis.outcomes import culprit, rank_of
 from gpu.rules.objects import Obj, created, dig, is_deleting, name_of, type_of, uid_of
 from gpu.rules.ownership import Identity, of_kind, sort_by_run
 from gpu.rules.states import Kind
@@ -58,11 +58,12 @@ class LiveRun:
         return Scene(timezone.now(), objects, definition=self.run.definition, contact=contact)
 
     def log(self, objects: list[Obj], *, lines: int, max_bytes: int) -> str | None:
-        """The end of the most telling pod's log. None if no container has started."""
+        """The end of a failed worker's log, or else the first's. None if none has started."""
         placed = [pod for pod in of_kind(objects, "Pod") if dig(pod, "spec", "nodeName")]
         if not placed:
             return None
-        pod = max(placed, key=_is_most_telling if self.run.definition.workers > 1 else created)
+        first_worker = max(placed, key=lambda pod: (rank_of(pod) == "0", created(pod)))
+        pod = culprit(self.scene(placed)) or first_worker
         # A launcher pod's other containers log KubeVirt's own doings.
         container = "guest-console-log" if self.workload.kind == Kind.VM else ""
 
@@ -79,9 +80,3 @@ class LiveRun:
             if error.status in (400, 404):
                 return None
             raise
-
-
-def _is_most_telling(pod: Obj) -> tuple[bool, bool, str]:
-    """A worker that has failed, or else the first."""
-    failed = bool(last_exit(pod).get("exitCode")) and not is_deleting(pod)
-    return failed, rank_of(pod) == "0", created(pod)

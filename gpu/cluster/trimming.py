@@ -28,6 +28,7 @@ _CONTAINERS = _keep("resources", "restartPolicy", "ports")
 _WHOLE_SPEC = _keep("spec")
 
 _SHAPES: dict[str, Shape] = {
+    "DataVolume": _keep(status=_keep(conditions=_CONDITIONS)),
     "Deployment": _keep(spec=_keep("replicas"), status=_keep(conditions=_CONDITIONS)),
     "Event": _keep("reason", "message", "lastTimestamp", "eventTime", involvedObject=_keep("uid")),
     "Job": _keep(spec=_keep("suspend"), status=_keep(conditions=_CONDITIONS)),
@@ -64,7 +65,8 @@ _SHAPES: dict[str, Shape] = {
     "ResourceSlice": _WHOLE_SPEC,
     "PodGroup": _keep(status=_keep(conditions=_CONDITIONS)),
     "VirtualMachine": _keep(
-        spec=_keep("runStrategy"), status=_keep("printableStatus", conditions=_CONDITIONS)
+        spec=_keep("runStrategy", template=_keep(spec=_keep(volumes=_keep("dataVolume")))),
+        status=_keep("printableStatus", conditions=_CONDITIONS),
     ),
     "VirtualMachineInstance": _keep(
         status=_keep("phase", conditions=_CONDITIONS, interfaces=_keep("ipAddress"))

@@ -37,7 +37,7 @@ ADD_ON_RULES = [
     _rule("visibility.kueue.x-k8s.io", ["localqueues/pendingworkloads"], ["get"]),
     _rule("kubevirt.io", ["virtualmachines"], [*_READ, "create", "patch", "delete"]),
     _rule("kubevirt.io", ["virtualmachineinstances"], [*_READ, "delete"]),
-    _rule("cdi.kubevirt.io", ["datavolumes"], ["get", "create", "delete"]),
+    _rule("cdi.kubevirt.io", ["datavolumes"], [*_READ, "create", "delete"]),
 ]
 
 #: What managed mode needs besides. Nothing here can delete a namespace.

@@ -27,7 +27,6 @@ _TICK = 1
 _HEARTBEAT = 5
 #: Seconds between counts of the free GPUs, which read the whole cluster.
 _RECOUNT = 0.2
-_UNWATCHED = {"DataVolume", "QueueView"}
 
 
 class Follower:
@@ -81,7 +80,7 @@ class Follower:
         self.observer.catalog = catalog
         if self.pulse.missing is not None:
             scopes = [EVERYWHERE] if cluster.quota_mode == QuotaMode.MANAGED else namespaces
-            self.mirror.follow(scopes, cluster.types_in_use() - _UNWATCHED, self.pulse.missing)
+            self.mirror.follow(scopes, cluster.types_in_use() - {"QueueView"}, self.pulse.missing)
         return True
 
     def _count(self) -> None:

@@ -8,6 +8,7 @@ from gpu.cluster.errors import ClusterError
 from gpu.cluster.runs import LiveRun
 from gpu.control.leftovers import is_leftover
 from gpu.control.namespaces import await_namespace
+from gpu.control.secrets import SecretUnusable, secrets_of
 from gpu.control.upkeep import attach, switch_on
 from gpu.models import Run
 from gpu.rules import controllers
@@ -40,10 +41,13 @@ def submit(live: LiveRun) -> None:
             if not still_wanted.update(uids=run.uids):
                 return
         if controller:
-            attach(live, controller, gates=False)
+            attach(live, controller, _attachments(live))
         switch_on(live, controller)
     except _Doomed as doomed:
         end_workload(workload, doomed.ending)
+    except SecretUnusable as error:
+        message = f"{error} Edit it, then start it again."
+        end_workload(workload, Status(State.STOPPED, Reason.SECRET_MISSING, message))
     except ClusterError as error:
         if not error.is_final:
             raise
@@ -51,6 +55,12 @@ def submit(live: LiveRun) -> None:
         end_workload(workload, rejection(error.message, workload.project.cluster.contact, cause))
     else:
         still_wanted.update(activated_at=timezone.now())
+
+
+def _attachments(live: LiveRun) -> list[Obj]:
+    """All but a gate, which waits until its pod has a GPU."""
+    listed = [obj for obj in live.manifest if obj["kind"] in controllers.ATTACHMENT_KINDS]
+    return [obj for obj in listed if not controllers.is_gate(obj)] + secrets_of(live)
 
 
 def _create(live: LiveRun, wanted: Obj) -> Obj:

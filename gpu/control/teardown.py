@@ -1,6 +1,6 @@
 """Taking a run off the cluster. Nothing else gives entitlement back."""
 
-from contextlib import suppress
+from datetime import timedelta
 
 from django.utils import timezone
 
@@ -17,10 +17,11 @@ from gpu.rules.diagnosis import diagnose_cleanup
 from gpu.rules.diagnosis.scene import node_is_lost
 from gpu.rules.objects import Obj, controller_of, is_deleting, name_of, uid_of
 from gpu.rules.ownership import of_kind
-from gpu.rules.states import State
+from gpu.rules.states import Kind, State
 
 KEPT_LINES = 500
 KEPT_BYTES = 64 * 1024
+_LOG_PATIENCE = timedelta(seconds=30)
 
 
 def tear_down(live: LiveRun) -> bool:
@@ -78,10 +79,15 @@ def _read(live: LiveRun) -> list[Obj]:
 def _preserve(live: LiveRun, objects: list[Obj]) -> None:
     run, pods = live.run, of_kind(objects, "Pod")
     note_pods(run, live.scene(objects))
-    if not any(map(node_is_lost, pods)):
-        # A log that cannot be read must not keep a GPU from being given back.
-        with suppress(ClusterError):
+    try:
+        if not any(map(node_is_lost, pods)):
             run.log_tail = storable(live.log(pods, lines=KEPT_LINES, max_bytes=KEPT_BYTES) or "")
+    except ClusterError as error:
+        # A job's log is its result, and is worth a short wait. None may keep a GPU for long.
+        waited = timezone.now() - live.workload.state_since
+        if live.workload.kind == Kind.JOB and not error.is_final and waited < _LOG_PATIENCE:
+            raise
+        run.log_tail = storable(f"The portal could not read the log: {error.message}\n")
     run.preserved_at = timezone.now()
     run.save(update_fields=["log_tail", "preserved_at"])
 

@@ -1,5 +1,6 @@
 """Looking after a run that has been submitted. The watcher suspects; a live read decides."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from django.utils import timezone
@@ -56,21 +57,20 @@ def switch_on(live: LiveRun, controller: Obj | None) -> None:
         switch_on(live, None)
 
 
-def attach(live: LiveRun, controller: Obj, *, gates: bool) -> None:
-    """Create the objects that belong to the controller. Their names are this run's alone."""
+def attach(live: LiveRun, controller: Obj, objects: Iterable[Obj]) -> None:
+    """Create objects that belong to the controller. Their names are this run's alone."""
     owner = {key: controller[key] for key in ("apiVersion", "kind")}
     owner |= {"name": name_of(controller), "uid": uid_of(controller)}
-    for obj in live.manifest:
-        if obj["kind"] in controllers.ATTACHMENT_KINDS and controllers.is_gate(obj) == gates:
-            live.kube.ensure(obj | {"metadata": obj["metadata"] | {"ownerReferences": [owner]}})
+    for obj in objects:
+        live.kube.ensure(obj | {"metadata": obj["metadata"] | {"ownerReferences": [owner]}})
 
 
 def _seal(live: LiveRun, scene: Scene) -> None:
     """Make a second pod impossible, and only then let the first start. See `backends.run_once`."""
     placed = any(dig(pod, "spec", "nodeName") for pod in scene.live_pods)
-    gated = any(map(controllers.is_gate, live.manifest))
-    if gated and placed and scene.controller and not live.run.sealed_at:
+    gates = list(filter(controllers.is_gate, live.manifest))
+    if gates and placed and scene.controller and not live.run.sealed_at:
         for template in of_kind(scene.objects, "ResourceClaimTemplate"):
             live.kube.delete(template)
-        attach(live, scene.controller, gates=True)
+        attach(live, scene.controller, gates)
         update_run(live.run, sealed_at=timezone.now())

@@ -8,7 +8,7 @@ from urllib.request import parse_http_list, parse_keqv_list
 from django.conf import settings
 
 from gpu.integrations.outbound import OutboundError, Reply, fetch
-from gpu.rules.images import DIGEST, DOCKER_HUB, Image
+from gpu.rules.images import DIGEST, DOCKER_HUB, Image, Login
 from gpu.rules.refusals import BadValue
 
 #: With the index types missing, a registry answers with one platform's digest, or not at all.
@@ -24,7 +24,7 @@ _HUB_API, _HUB_TOKENS = "https://registry-1.docker.io", "https://auth.docker.io"
 _BY_DIGEST = "give the image with its digest, as name@sha256:…"
 
 
-def pin(image: Image) -> Image:
+def pin(image: Image, login: Login | None = None) -> Image:
     if image.digest:
         return image
     registries = _allowed_registries()
@@ -39,8 +39,10 @@ def pin(image: Image) -> Image:
     url = registries[image.registry] + path
     if mirror := settings.REGISTRY_MIRROR.rstrip("/"):
         allowed, url = {mirror}, f"{mirror}{path}?{urlencode({'ns': image.registry})}"
+        # A login is for its own registry alone.
+        login = None
     try:
-        return image.pinned_to(_digest(image, url, allowed))
+        return image.pinned_to(_digest(image, login, url, allowed))
     except OutboundError as error:
         raise BadValue(f"{image.registry} {error}. Try again, or {_BY_DIGEST}") from error
 
@@ -53,40 +55,49 @@ def _allowed_registries() -> dict[str, str]:
     return by_host | ({DOCKER_HUB: _HUB_API} if DOCKER_HUB in by_host else {})
 
 
-def _digest(image: Image, url: str, allowed: set[str]) -> str:
+def _digest(image: Image, login: Login | None, url: str, allowed: set[str]) -> str:
     headers = {"Accept": _ACCEPT}
     # A HEAD does not count against Docker Hub's pull limit.
     reply = fetch("HEAD", url, headers, allowed)
-    if reply.status == 401 and (token := _token(reply, image, allowed)):
-        headers["Authorization"] = f"Bearer {token}"
+    if reply.status == 401 and (proof := _authorization(reply, image, login, allowed)):
+        headers["Authorization"] = proof
         reply = fetch("HEAD", url, headers, allowed)
-    _check(reply, image)
+    _check(reply, image, login)
     if DIGEST.fullmatch(digest := reply.headers.get("Docker-Content-Digest", "")):
         return str(digest)
     reply = fetch("GET", url, headers, allowed)
-    _check(reply, image)
+    _check(reply, image, login)
     return f"sha256:{hashlib.sha256(reply.body).hexdigest()}"
 
 
-def _token(refusal: Reply, image: Image, allowed: set[str]) -> str | None:
+def _authorization(
+    refusal: Reply, image: Image, login: Login | None, allowed: set[str]
+) -> str | None:
     scheme, _, rest = refusal.headers.get("WWW-Authenticate", "").partition(" ")
+    basic = {"Authorization": f"Basic {login.basic}"} if login else {}
     if scheme.lower() != "bearer":
-        return None
+        return basic.get("Authorization")
     try:
         challenge = parse_keqv_list(parse_http_list(rest))
         query = {"service": challenge.get("service", ""), "scope": f"repository:{image.path}:pull"}
         joint = "&" if "?" in challenge["realm"] else "?"
-        reply = fetch("GET", challenge["realm"] + joint + urlencode(query), {}, allowed)
+        reply = fetch("GET", challenge["realm"] + joint + urlencode(query), basic, allowed)
         answer = json.loads(reply.body) if reply.status == 200 else {}
-        return answer.get("token") or answer.get("access_token") or None
+        token = answer.get("token") or answer.get("access_token")
+        return f"Bearer {token}" if token else None
     except (ValueError, LookupError, AttributeError):
         raise OutboundError("asked for a sign-in in a form that cannot be read") from None
 
 
-def _check(reply: Reply, image: Image) -> None:
+def _check(reply: Reply, image: Image, login: Login | None) -> None:
     if reply.status == 404:
         raise BadValue(f"{image.registry} has no {image.path}:{image.tag or 'latest'}.")
     if reply.status in (401, 403):
-        raise BadValue(f"{image.path} does not exist on {image.registry}, or is private.")
+        why = (
+            f"the project's login, as {login.username}, may not pull it. Check that secret"
+            if login
+            else "is private. For a private one, add a login under Secrets"
+        )
+        raise BadValue(f"{image.path} does not exist on {image.registry}, or {why}.")
     if reply.status != 200:
         raise OutboundError(f"answered with status {reply.status}")

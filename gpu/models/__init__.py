@@ -7,6 +7,7 @@ from gpu.models.images import ReadyImage
 from gpu.models.products import Product
 from gpu.models.projects import Membership, NamespaceStatus, Project
 from gpu.models.runs import Run
+from gpu.models.secrets import Secret
 from gpu.models.tokens import ApiToken
 from gpu.models.users import Actor, Door, User
 from gpu.models.workloads import Workload, WorkloadEvent
@@ -26,6 +27,7 @@ __all__ = [
     "Project",
     "ReadyImage",
     "Run",
+    "Secret",
     "User",
     "Workload",
     "WorkloadEvent",

@@ -5,9 +5,20 @@ from contextlib import contextmanager
 from enum import StrEnum
 
 from django.core.exceptions import ValidationError
+from django.forms import Textarea
 
 from gpu.rules import names
 from gpu.rules.refusals import BadValue, Problems
+
+
+class WriteOnly(Textarea):
+    """For a stored secret. Not even a refused form sends it back."""
+
+    def __init__(self, attrs: dict[str, object]) -> None:
+        super().__init__({"autocomplete": "off", "spellcheck": "false", **attrs})
+
+    def format_value(self, value: object) -> None:
+        return None
 
 
 def choices(enum: type[StrEnum]) -> list[tuple[str, str]]:

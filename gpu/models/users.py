@@ -3,6 +3,8 @@ from enum import StrEnum
 
 from django.contrib.auth.models import AbstractUser
 
+from gpu.rules.states import Role
+
 
 class User(AbstractUser):
     """Staff are the operators."""
@@ -35,6 +37,11 @@ class Actor:
     @property
     def is_operator(self) -> bool:
         return self.is_staff and self.only_project is None
+
+    def manages(self, owner_id: int, role: Role | None) -> bool:
+        """A member manages what is their own in a project, and an admin all of it."""
+        owns = self.user is not None and self.user.pk == owner_id
+        return role is Role.ADMIN or (role is Role.MEMBER and owns)
 
     def __str__(self) -> str:
         return self.user.username if self.user else "the portal"

@@ -149,8 +149,7 @@ class Workload(models.Model):
         return self.reason in TROUBLED
 
     def is_managed_by(self, actor: Actor, role: Role | None) -> bool:
-        owns = actor.user is not None and actor.user.pk == self.owner_id
-        return role is Role.ADMIN or (role is Role.MEMBER and owns)
+        return actor.manages(self.owner_id, role)
 
 
 class WorkloadEvent(models.Model):

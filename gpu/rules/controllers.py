@@ -52,20 +52,16 @@ def types_of_run(manifest: Sequence[Obj]) -> list[str]:
 
 
 def _switches(obj: Obj) -> dict[Path, object]:
-    """Each field that switches it, and its value when off. None means that the field is absent."""
-    # Kueue would start a suspended Job by itself, but not until the Job names a queue. From then
-    # on `suspend` is Kueue's, and writing it would preempt the Job.
-    return {_QUEUE: None} if dig(obj, *_QUEUE) else _OFF.get(type_of(obj), {})
+    """Each field that switches it, and its value when off."""
+    # Kueue starts a suspended Job by itself, and gives one that names no queue a default. What it
+    # leaves alone is a Job whose queue does not exist. `suspend` is Kueue's to write.
+    return {_QUEUE: "gpu-portal-hold"} if dig(obj, *_QUEUE) else _OFF.get(type_of(obj), {})
 
 
 def inert(wanted: Obj) -> Obj:
     obj = copy.deepcopy(wanted)
     for (*steps, last), off in _switches(wanted).items():
-        parent = dig(obj, *steps)
-        if off is None:
-            del parent[last]
-        else:
-            parent[last] = off
+        dig(obj, *steps)[last] = off
     return obj
 
 

@@ -53,6 +53,10 @@ class Definition:
     #: Seconds of running, over all attempts. Every job has one.
     max_runtime: int | None = None
     ssh_keys: list[str] = field(default_factory=list)
+    #: The name of a project secret, by variable.
+    secret_env: dict[str, str] = field(default_factory=dict)
+    #: The project's login for the image's registry. The portal chooses it.
+    pull_secret: str = ""
 
     @property
     def units(self) -> int:
@@ -60,7 +64,7 @@ class Definition:
 
 
 _COMMON = ("image", "gpus", "cpu", "memory", "max_wait")
-_PROCESS = ("command", "args", "env")
+_PROCESS = ("command", "args", "env", "secret_env")
 #: The fields that mean something for each kind. The rest must be left alone.
 FIELDS: dict[str, tuple[str, ...]] = {
     Kind.SERVICE: (*_COMMON, *_PROCESS, "port", "health_path"),
@@ -77,6 +81,7 @@ def clean_definition(typed: Mapping[str, Any], offer: Offer, problems: Problems)
         "command": lambda: clean_command(draft.command),
         "args": lambda: _clean_args(draft),
         "env": lambda: _clean_env(draft.env),
+        "secret_env": lambda: _clean_secret_env(draft),
         "cpu": lambda: _within(quantities.typed_cpu(draft.cpu or offer.default_cpu), offer.max_cpu),
         "memory": lambda: _within(
             quantities.typed_memory(draft.memory or offer.default_memory), offer.max_memory
@@ -170,6 +175,12 @@ def _clean_env(env: dict[str, str]) -> dict[str, str]:
         if _RESERVED_ENV.fullmatch(name):
             raise BadValue(f"{name} is reserved: the cluster uses it to give you your GPU.")
     return env
+
+
+def _clean_secret_env(draft: Definition) -> dict[str, str]:
+    if twice := sorted(draft.secret_env.keys() & draft.env.keys()):
+        raise BadValue(f"{twice[0][:40]} is set as an ordinary variable too.")
+    return {variable: name.strip() for variable, name in _clean_env(draft.secret_env).items()}
 
 
 def _size(text: str) -> int:

@@ -1,7 +1,8 @@
 """Container image references, by the grammar of the OCI distribution project."""
 
+import base64
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from gpu.rules.refusals import BadValue
 
@@ -33,6 +34,28 @@ class Image:
 
     def __str__(self) -> str:
         return self.name + (self.tag and f":{self.tag}") + (self.digest and f"@{self.digest}")
+
+
+@dataclass(frozen=True)
+class Login:
+    username: str
+    password: str = field(repr=False)
+
+    @property
+    def basic(self) -> str:
+        return base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
+
+
+def parse_registry(text: str) -> str:
+    """A registry's host as `Image.registry` spells it, from that or from its web address."""
+    host = text.strip().lower().rpartition("://")[2].partition("/")[0]
+    if not (_HOST.fullmatch(host) and (host == "localhost" or re.search("[.:]", host))):
+        raise BadValue("Give the registry's host, such as ghcr.io or docker.io.")
+    return (
+        DOCKER_HUB
+        if host in ("index.docker.io", "registry-1.docker.io", "hub.docker.com")
+        else host
+    )
 
 
 def parse_image(text: str) -> Image:

@@ -8,6 +8,7 @@ from gpu.rules.refusals import BadValue
 #: Kubernetes allows 63. The rest is room for the suffixes of a workload's objects.
 MAX_NAME = 50
 SUFFIX_LENGTH = 5
+MAX_PREFIX = MAX_NAME - SUFFIX_LENGTH - 1
 
 LABEL = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?")
 SUBDOMAIN = re.compile(rf"{LABEL.pattern}(\.{LABEL.pattern})*")
@@ -33,7 +34,7 @@ def check_name(name: str, limit: int = MAX_NAME) -> str:
 
 def check_prefix(prefix: str) -> str:
     """The start of a generated name, ending in one dash."""
-    return check_name(prefix.removesuffix("-"), MAX_NAME - SUFFIX_LENGTH - 1) + "-"
+    return check_name(prefix.removesuffix("-"), MAX_PREFIX) + "-"
 
 
 def check_namespace(name: str) -> str:

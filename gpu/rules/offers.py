@@ -38,19 +38,27 @@ class Offer:
 
 @dataclass(frozen=True)
 class Capacity:
-    """Units of one product on the whole cluster."""
+    """Units of one product on each node: in all, and free."""
 
-    total: int
-    free: int
-    #: The most on any one node: in all, and free. A pod's units must all be on its node.
-    largest: int = 1
-    largest_free: int = 1
+    totals: list[int]
+    frees: list[int]
 
     @classmethod
     def of_nodes(cls, nodes: Iterable[tuple[int, int]]) -> "Capacity":
-        """From each node's total and free units."""
-        totals, frees = zip((0, 0), *((total, max(free, 0)) for total, free in nodes), strict=True)
-        return cls(sum(totals), sum(frees), max(totals), max(frees))
+        counts = sorted((total, max(free, 0)) for total, free in nodes if total > 0)
+        return cls([total for total, _ in counts], [free for _, free in counts])
+
+    @property
+    def total(self) -> int:
+        return sum(self.totals)
+
+    @property
+    def free(self) -> int:
+        return sum(self.frees)
+
+    def workers(self, gpus: int, *, now: bool = False) -> int:
+        """How many workers of this size fit, now or ever. A worker's GPUs are on one node."""
+        return sum(count // gpus for count in (self.frees if now else self.totals))
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ class Reason(StrEnum):
     EXITED_WITH_ERROR = "exited_with_error"
     INTERRUPTED = "interrupted"
     REJECTED_BY_CLUSTER = "rejected_by_cluster"
+    SECRET_MISSING = "secret_missing"
     NAME_TAKEN = "name_taken"
     DEADLINE_EXCEEDED = "deadline_exceeded"
     REMOVED_OUTSIDE = "removed_outside"
@@ -78,6 +79,7 @@ TROUBLED = (
     Reason.NODE_UNREACHABLE,
     Reason.REJECTED_BY_CLUSTER,
     Reason.NAME_TAKEN,
+    Reason.SECRET_MISSING,
     Reason.CLEANUP_BLOCKED,
     Reason.PAUSED,
     Reason.EXITED_WITH_ERROR,

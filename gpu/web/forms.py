@@ -8,6 +8,7 @@ from typing import Any
 from django import forms
 
 from gpu.models import Product, ReadyImage, Workload
+from gpu.models.accounts import catalog_of
 from gpu.rules.definitions import DEFAULT_RUNTIME, FIELDS, WHOLE_NUMBER, Definition, parse_env_lines
 from gpu.rules.durations import in_words, typed_duration
 from gpu.rules.names import MAX_NAME
@@ -17,6 +18,7 @@ from gpu.rules.states import Kind
 _CODE = {"spellcheck": "false", "autocapitalize": "off", "autocomplete": "off"}
 _PARSERS: dict[str, Callable[[str], object]] = {
     "env": parse_env_lines,
+    "secret_env": parse_env_lines,
     "ssh_keys": lambda text: [text],
     "max_runtime": typed_duration,
     "max_wait": typed_duration,
@@ -60,6 +62,7 @@ class DefinitionForm(PortalForm):
     ssh_keys = _lines("SSH public keys", "The contents of your .pub file. One key to a line.")
     gpus = _whole("GPUs", "")
     env = _lines("Environment", "One NAME=value to a line. Everyone in the project can read these.")
+    secret_env = _lines("Secret variables", "One NAME=secret to a line, with the secret's name.")
     cpu = _line("CPU cores")
     memory = _line("RAM")
     port = _whole("Port", "It counts as running only once this port answers.")
@@ -150,22 +153,36 @@ class LaunchForm(DefinitionForm):
         return typed
 
 
+class AgainForm(PortalForm):
+    name = LaunchForm.base_fields["name"]
+    queue = LaunchForm.base_fields["queue"]
+
+
+def as_typed(definition: Definition) -> dict[str, Any]:
+    """A definition as a person would have typed it into the form."""
+    command = definition.command
+    return asdict(definition) | {
+        "command": shlex.join(command + definition.args) if isinstance(command, list) else command,
+        "env": "\n".join(map("=".join, definition.env.items())),
+        "secret_env": "\n".join(map("=".join, definition.secret_env.items())),
+        "ssh_keys": "\n".join(definition.ssh_keys),
+        "max_runtime": definition.max_runtime and in_words(definition.max_runtime),
+        "max_wait": definition.max_wait and in_words(definition.max_wait),
+    }
+
+
 class EditForm(DefinitionForm):
     def __init__(self, *args: Any, workload: Workload, **kwargs: Any) -> None:
         definition = workload.definition
-        command = definition.command
-        initial = asdict(definition) | {
-            "command": shlex.join(command + definition.args)
-            if isinstance(command, list)
-            else command,
-            "env": "\n".join(f"{name}={value}" for name, value in definition.env.items()),
-            "ssh_keys": "\n".join(definition.ssh_keys),
-            "max_runtime": definition.max_runtime and in_words(definition.max_runtime),
-            "max_wait": definition.max_wait and in_words(definition.max_wait),
-        }
+        initial = as_typed(definition) | {"product": workload.product.slug}
         super().__init__(
             *args, product=workload.product, kind=workload.kind, initial=initial, **kwargs
         )
+        suited = (p for p in catalog_of(workload.project) if workload.kind in p.kinds)
+        self.products = {p.slug: p for p in suited if not p.problem or p == workload.product}
+        choices = [(slug, product.name) for slug, product in self.products.items()]
+        self.fields["product"] = forms.ChoiceField(choices=choices, required=False)
+        self.order_fields(["product"])
         if any("\n" in value or "\r" in value for value in definition.env.values()):
             self.fields["env"].disabled = True
             self.fields["env"].help_text = "A value has several lines, so edit these by the API."

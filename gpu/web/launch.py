@@ -7,15 +7,16 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from gpu.actions.drafts import LaunchRequest
-from gpu.actions.launches import launch_workload
+from gpu.actions.launches import launch_again, launch_workload
 from gpu.actions.lifecycle import edit_workload
 from gpu.actions.permissions import require_launcher, require_manager
 from gpu.actions.previews import preview_launch
+from gpu.models import Project, Workload
 from gpu.rules.refusals import QuotaExceeded, Refusal
 from gpu.rules.states import Kind
 from gpu.web.cards import cards_of
 from gpu.web.context import actor_of, find_project, find_workload, in_project
-from gpu.web.forms import EditForm, LaunchForm
+from gpu.web.forms import AgainForm, EditForm, LaunchForm, as_typed
 from gpu.web.refusals import forbidding
 
 _KINDS = {
@@ -36,7 +37,7 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
     full = card.entitlement.limit and not card.entitlement.free
     kinds = {kind: _KINDS[kind] for kind in card.product.kinds}
     kind = next((kind for kind in kinds if kind == request.GET.get("kind")), next(iter(kinds)))
-    initial = {"queue": bool(full)}
+    initial = _settings_to_copy(request, project) | {"queue": bool(full)}
     form = LaunchForm(request.POST or None, product=card.product, kind=kind, initial=initial)
     context: dict[str, Any] = {"form": form, "card": card, "kinds": kinds, "about": kinds[kind][1]}
 
@@ -60,6 +61,30 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
     )
 
 
+def _settings_to_copy(request: HttpRequest, project: Project) -> dict[str, Any]:
+    try:
+        return as_typed(project.workloads.get(pk=UUID(request.GET["like"])).definition)
+    except (KeyError, ValueError, Workload.DoesNotExist):
+        return {}
+
+
+@login_required
+@forbidding
+def again(request: HttpRequest, pk: UUID) -> HttpResponse:
+    """A new workload with exactly this one's definition."""
+    actor, earlier = actor_of(request), find_workload(request, pk)
+    require_launcher(actor, earlier.project)
+    initial = {"name": earlier.name if earlier.finished else ""}
+    form = AgainForm(request.POST or None, initial=initial)
+    if form.is_valid():
+        try:
+            return redirect(launch_again(actor=actor, earlier=earlier, **form.cleaned_data))
+        except Refusal as refusal:
+            form.show_refusal(refusal)
+    context = in_project(request, earlier.project, "workloads")
+    return render(request, "workloads/again.html", context | {"form": form, "workload": earlier})
+
+
 @login_required
 @forbidding
 def edit(request: HttpRequest, pk: UUID) -> HttpResponse:
@@ -68,7 +93,8 @@ def edit(request: HttpRequest, pk: UUID) -> HttpResponse:
     form = EditForm(request.POST or None, workload=workload)
     if form.is_valid():
         try:
-            edit_workload(actor=actor, workload=workload, typed=form.typed)
+            product = form.products.get(form.cleaned_data["product"])
+            edit_workload(actor=actor, workload=workload, typed=form.typed, product=product)
         except Refusal as refusal:
             form.show_refusal(refusal)
         else:

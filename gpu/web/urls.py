@@ -1,7 +1,7 @@
 from allauth.account import views as account
 from django.urls import path
 
-from gpu.web import health, launch, projects, streams, tokens, workloads
+from gpu.web import health, launch, projects, secrets, streams, tokens, workloads
 
 urlpatterns = [
     path("", projects.home, name="home"),
@@ -10,10 +10,13 @@ urlpatterns = [
     path("projects/<slug:slug>/catalog/", projects.catalog, name="catalog"),
     path("projects/<slug:slug>/catalog/<slug:product>/", launch.launch, name="launch"),
     path("projects/<slug:slug>/workloads/", workloads.index, name="workloads"),
+    path("projects/<slug:slug>/secrets/", secrets.index, name="secrets"),
+    path("projects/<slug:slug>/secrets/<slug:name>/", secrets.change, name="secret"),
     path("projects/<slug:slug>/stream/", streams.stream, name="stream"),
     path("workloads/<uuid:pk>/", workloads.detail, name="workload"),
     path("workloads/<uuid:pk>/log/", workloads.log, name="workload-log"),
     path("workloads/<uuid:pk>/manifest/", workloads.manifest, name="workload-manifest"),
+    path("workloads/<uuid:pk>/again/", launch.again, name="workload-again"),
     path("workloads/<uuid:pk>/edit/", launch.edit, name="workload-edit"),
     path("workloads/<uuid:pk>/start/", workloads.start, name="workload-start"),
     path("workloads/<uuid:pk>/stop/", workloads.stop, name="workload-stop"),

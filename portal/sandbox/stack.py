@@ -16,7 +16,7 @@ from portal.sandbox import controllers, portal_processes, programs
 from portal.sandbox.apiserver import ApiServer, start_apiserver
 from portal.sandbox.certificates import Certificates
 from portal.sandbox.child import Child
-from portal.sandbox.crds import install_crds
+from portal.sandbox.crds import install_crds, minimal_crd
 from portal.sandbox.directory import Directory
 from portal.sandbox.errors import SandboxError
 from portal.sandbox.etcd import start_etcd
@@ -152,7 +152,9 @@ class Sandbox:
         apiserver = start_apiserver(ground, certificates, self._etcd())
         plane = self._control_plane(apiserver)
         # Before the garbage collector starts, for it looks for new kinds only every 30 s.
-        install_crds(plane.api, *kubevirt.CRDS)
+        # The scheduler profile that stands in for Volcano comes with the API that marks it.
+        volcano = minimal_crd("scheduling.volcano.sh", "v1beta1", "PodGroup", "podgroups")
+        install_crds(plane.api, *kubevirt.CRDS, volcano)
         ground.supervisor.start(
             controllers.controller_manager(ground, certificates, apiserver, plane.api),
             controllers.scheduler(ground, certificates, apiserver),

@@ -4,7 +4,7 @@ import pytest
 
 from gpu.backends import BACKENDS
 from gpu.models import AuditEvent, Cluster, Grant, Product, Project, User
-from gpu.models.secrets import decrypt
+from gpu.models.encryption import decrypt
 
 SECRET = "a-very-secret-token"
 

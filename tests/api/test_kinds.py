@@ -17,7 +17,7 @@ MACHINE = replace(offer_of("vm", device_name="nvidia.com/V100", profile="v100"),
 def catalog(cast):
     for offer in (WHOLE, TURNS, MACHINE):
         cast.offer(offer)
-    cast.count(8, 8, 4, 4, product="whole")
+    cast.count(4, 4, nodes=2, product="whole")
 
 
 def sent(workload):
@@ -76,7 +76,9 @@ def test_an_engine_that_the_cluster_lacks_is_named(cast, catalog):
 def test_a_gang_takes_all_its_units_at_once(cast, catalog):
     Project.objects.update(volcano_queue="default")
     gang = {"product": "whole", "kind": "job", "gpus": 2}
-    assert "the cluster has 8" in cast.post(**gang, workers=5).json()["errors"]["workers"][0]
+    assert "can hold 4" in cast.post(**gang, workers=5).json()["errors"]["workers"][0]
+    cast.count(8, 8, nodes=2, product="whole")
+    assert "can hold 2" in cast.post(**gang | {"gpus": 5}, workers=3).json()["detail"]
     assert cast.launch(**gang, workers=3).demand["requests.nvidia.com/gpu"] == "6"
     assert cast.post("more", **gang, workers=2).json()["requested"] == 4
 

@@ -151,7 +151,7 @@ def test_whole_gpus_are_counted_by_node_on_the_nodes_that_would_take_them():
         ]
     )
     found = BACKENDS["whole"].capacity(WHOLE, hardware)
-    assert (found.total, found.free, found.largest, found.largest_free) == (8, 3, 4, 2)
+    assert (found.totals, found.frees) == ([4, 4], [1, 2])
 
 
 @pytest.mark.parametrize(

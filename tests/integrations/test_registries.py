@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from gpu.integrations.registries import pin
-from gpu.rules.images import parse_image
+from gpu.rules.images import Login, parse_image
 from gpu.rules.refusals import BadValue
 from tests.support.builders import DIGEST
 
@@ -113,3 +113,16 @@ def test_a_token_does_not_follow_a_redirect_to_another_host(serve):
 def test_a_failed_look_up_names_its_cause(serve, answer, cause):
     with pytest.raises(BadValue, match=cause):
         pinned(serve(lambda _: answer))
+
+
+def test_a_login_goes_to_the_token_realm_and_never_to_a_mirror(serve, settings):
+    login, realm = Login("me", "s3cret"), serve(lambda _: (200, {}, b'{"token": "T"}'))
+    image = parse_image(f"{serve(behind_token(realm)).host}/app:1")
+    assert pin(image, login).digest == DIGEST
+    assert realm.seen[0].headers["Authorization"] == "Basic bWU6czNjcmV0"
+
+    mirror = serve(lambda _: (401, {"WWW-Authenticate": "Basic"}, b""))
+    settings.REGISTRY_MIRROR = f"http://{mirror.host}"
+    with pytest.raises(BadValue):
+        pin(image, login)
+    assert [request.headers["Authorization"] for request in mirror.seen] == [None]

@@ -10,7 +10,7 @@ from gpu.cluster.client import Kube
 from gpu.cluster.errors import ClusterError
 from gpu.clusterconfig import rbac
 from gpu.models import Cluster
-from gpu.models.secrets import encrypt
+from gpu.models.encryption import encrypt
 from portal.sandbox.certificates import Certificates
 
 

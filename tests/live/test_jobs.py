@@ -140,3 +140,9 @@ def test_queued_jobs_start_in_order_and_never_more_than_four_at_once(new_lab, co
         ok(lab.api.get(f"workloads/{job['id']}/runs/"))["results"][0]["admitted_at"] for job in jobs
     ]
     assert admitted == sorted(admitted)
+
+
+def test_one_failed_read_does_not_lose_a_jobs_log(shaky_lab, proxy):
+    hiccup = proxy.answer("GET", "/log$", 500)
+    job = shaky_lab.until(shaky_lab.launch(kind="job", command="echo the result"), "succeeded")
+    assert (hiccup.hits, shaky_lab.log(job)) == (1, "the result\n")

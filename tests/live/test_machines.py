@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import statuses
 from tests.support.builders import SSH_KEY
 from tests.support.lab import ok
 from tests.support.waiting import eventually
@@ -70,3 +71,12 @@ def test_a_machine_over_quota_is_not_left_looking_as_if_it_were_starting(lab):
     lab.quota("late")
     lab.by_hand(False)
     lab.until(machine, "pending", "blocked_by_quota")
+
+
+def test_a_disk_that_cannot_be_made_is_named(lab):
+    lab.by_hand()
+    machine = lab.until(lab.launch(**UBUNTU), "pending", "starting")
+    refused = statuses.condition("Bound", "False", "ErrClaimNotValid", "no default storage class")
+    path = lab.path("datavolumes", lab.objects("datavolumes")[0]["metadata"]["name"])
+    lab.kube.patch(f"{path}/status", {"status": {"conditions": [refused]}})
+    assert "no default storage class" in lab.until(machine, "pending", "disk_failed")["message"]

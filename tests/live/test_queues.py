@@ -11,7 +11,7 @@ class Kueue:
     def __init__(self, lab):
         self.lab = lab
         (self.job,) = eventually(
-            lambda: [j for j in lab.objects("jobs") if QUEUE in j["metadata"]["labels"]]
+            lambda: [j for j in lab.objects("jobs") if j["metadata"]["labels"][QUEUE] == "team"]
         )
         self.owner = {
             "apiVersion": "batch/v1",
@@ -47,7 +47,8 @@ def test_a_job_waits_for_kueue_shows_its_place_and_says_when_it_is_preempted(new
     proxy.answer("GET", "/localqueues/team/pendingworkloads", 200, {"items": [entry]}, times=None)
     kueue.report(statuses.waiting("Pending"), suspend=True)
     eventually(lambda: lab.get(job)["queue_position"] == 3)
-    assert "insufficient unused quota" in lab.until(job, "pending", "waiting_in_queue")["message"]
+    eventually(lambda: "insufficient unused quota" in lab.get(job)["message"])
+    assert lab.get(job)["reason"] == "waiting_in_queue"
     assert lab.objects("pods") == []
 
     kueue.admit()

@@ -54,7 +54,7 @@ CASES = {
             pod(claim=False),
             events=refused(OVER),
             namespace=[quota("1"), THEIR_CLAIM],
-            capacity=Capacity(8, 0),
+            capacity=Capacity([8], [0]),
         ),
         "blocked_by_quota",
     ),
@@ -75,11 +75,11 @@ CASES = {
         "waiting_for_gpu",
     ),
     "a CPU-only node is full, and so are the GPUs": (
-        scene(unschedulable(MIXED), capacity=Capacity(8, 0)),
+        scene(unschedulable(MIXED), capacity=Capacity([8], [0])),
         "waiting_for_gpu",
     ),
     "a GPU is free, on the node that lacks CPU": (
-        scene(unschedulable(MIXED), capacity=Capacity(8, 1)),
+        scene(unschedulable(MIXED), capacity=Capacity([8], [1])),
         "insufficient_resources",
     ),
     "the class does not exist": (
@@ -143,6 +143,6 @@ def test_a_deletion_is_blocked_only_once_it_is_well_overdue(overdue, reason):
 )
 def test_no_node_yet_is_a_wait_where_nodes_come_on_demand(age, words):
     waiting = unschedulable("0/1 nodes match the selector") | {"metadata": aged(age)}
-    status = diagnose(scene(waiting, on_demand=True, capacity=Capacity(0, 0, 0, 0))).status
+    status = diagnose(scene(waiting, on_demand=True, capacity=Capacity([], []))).status
     assert status.reason == "waiting_for_gpu"
     assert words in status.message

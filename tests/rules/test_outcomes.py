@@ -60,6 +60,21 @@ ON_A_SLICE = {
         0,
         ("completed", 0),
     ),
+    "its command is not in the image": (
+        pod("n", state=ended(128, reason="StartError", startedAt="1970-01-01T00:00:00Z")),
+        1,
+        None,
+    ),
+    "the kubelet lost track of it": (
+        pod(
+            "n",
+            state=RUNNING,
+            lastState=ended(137, reason="ContainerStatusUnknown"),
+            restartCount=1,
+        ),
+        0,
+        ("interrupted", None),
+    ),
     "only a replacement is left": (pod(claim=False), 0, ("interrupted", None)),
     "it was killed for memory": (
         pod("n", state=ended(137, reason="OOMKilled")),
@@ -82,7 +97,7 @@ def test_a_pod_lost_before_the_job_could_start_is_simply_replaced():
     ("ran_for", "expected"), [(3599, None), (3600, ("deadline_exceeded", None))]
 )
 def test_two_hours_of_waiting_leave_the_whole_hour(ran_for, expected):
-    waited = pod("n", state={"running": {"startedAt": ago(ran_for)}})
+    waited = pod("n", started_long_ago=True, state={"running": {"startedAt": ago(ran_for)}})
     waited["metadata"]["creationTimestamp"] = ago(7200 + ran_for)
     assert outcome(JOB, waited) == expected
 
@@ -91,6 +106,21 @@ def test_two_hours_of_waiting_leave_the_whole_hour(ran_for, expected):
     ("ran_for", "expected"), [(1700, None), (1900, ("deadline_exceeded", None))]
 )
 def test_attempts_share_the_limit_and_the_wait_between_them_is_free(ran_for, expected):
-    first = pod("n", state=ended(1, started=9000, finished=7200))
-    second = pod("n", state={"running": {"startedAt": ago(ran_for)}})
+    first = pod("n", started_long_ago=True, state=ended(1, started=9000, finished=7200))
+    second = pod("n", started_long_ago=True, state={"running": {"startedAt": ago(ran_for)}})
     assert outcome(JOB, first, second, retries=1) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "expected"),
+    [
+        (ended(7, 9, 5), ("exited_with_error", 7)),
+        (ended(137, reason="OOMKilled"), ("out_of_memory", 137)),
+    ],
+)
+def test_a_gang_ends_with_the_cause_and_not_with_a_peer_that_followed(first, expected):
+    failed = JOB | {"status": {"conditions": [{"type": "Failed", "status": "True"}]}}
+    workers = [pod("n", state=state) for state in (ended(1), first, ended(1))]
+    for rank, worker in enumerate(workers):
+        worker["metadata"]["labels"] = {"batch.kubernetes.io/job-completion-index": str(rank)}
+    assert outcome(failed, *workers) == expected

@@ -89,8 +89,10 @@ class Cast:
         )
         return product
 
-    def count(self, *capacity, product=SLICE.slug):
-        ClusterStatus.objects.update(observed_at=timezone.now(), capacity={product: capacity})
+    def count(self, total, free, nodes=1, product=SLICE.slug):
+        ClusterStatus.objects.update(
+            observed_at=timezone.now(), capacity={product: [[total] * nodes, [free] * nodes]}
+        )
 
 
 @pytest.fixture(scope="session")

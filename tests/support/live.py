@@ -71,7 +71,6 @@ def demo(sandbox, kube, live_database):
         kube,
         minimal_crd("kueue.x-k8s.io", "v1beta2", "Workload", "workloads"),
         minimal_crd("batch.volcano.sh", "v1alpha1", "Job", "jobs"),
-        minimal_crd("scheduling.volcano.sh", "v1beta1", "PodGroup", "podgroups"),
     )
     add_node(kube, "roomy-node", cards=1, model="Roomy card", memory_mib=65536)
     with live_database():

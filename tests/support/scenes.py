@@ -19,8 +19,9 @@ def obj(kind, uid, **parts):
     } | parts
 
 
-def pod(node=None, claim=True, conditions=(), **container):
+def pod(node=None, claim=True, conditions=(), started_long_ago=False, **container):
     status = {
+        "startTime": ago(9000) if started_long_ago else ago(60),
         "conditions": list(conditions),
         "containerStatuses": [container],
         "resourceClaimStatuses": [{"name": "gpu"}] if claim else [],

@@ -2,7 +2,7 @@ import pytest
 from django.test import Client
 
 from gpu.models import ReadyImage, Run, Workload
-from tests.support.builders import IMAGE
+from tests.support.builders import IMAGE, offer_of
 
 LAUNCH = "/projects/lab/catalog/v100-shared-8g/"
 SCRIPT = "<script>alert(1)</script>"
@@ -100,3 +100,28 @@ def test_signing_in_works_without_redis_and_nobody_can_sign_up(cast):
     assert Client().post("/accounts/login/", form)["Location"] == "/"
     assert "not correct" in Client().post("/accounts/login/", form | {"password": "no"}).text
     assert Client().get("/accounts/signup/").status_code == 404
+
+
+def test_launching_again_copies_the_definition_exactly_for_whoever_asks(cast):
+    earlier = cast.stopped("n" * 50, command=["python", "a b"], env={"KEY": "two\nlines"})
+    cast.browser("teammate").post(f"/workloads/{earlier.pk}/again/", {"name": ""})
+    again = Workload.objects.get(owner__username="teammate")
+    assert (again.spec, again.state) == (earlier.spec, "pending")
+
+    form = cast.browser().get(f"{LAUNCH}?like={earlier.pk}").context["form"]
+    assert (form["image"].value(), form["command"].value()) == (IMAGE, "python 'a b'")
+    rivals = cast.browser("operator").get(f"{LAUNCH.replace('lab', 'rival')}?like={earlier.pk}")
+    assert not rivals.context["form"]["image"].value()
+
+
+def test_a_stopped_workload_moves_to_another_product(cast):
+    cast.offer(offer_of("whole", node_labels="a=b"))
+    workload, browser = cast.stopped(), cast.browser()
+    url = f"/workloads/{workload.pk}/edit/"
+    shown = {field.name: field.value() or "" for field in browser.get(url).context["form"]}
+    browser.post(url, shown | {"product": "it"})
+    browser.post(f"/workloads/{workload.pk}/start/")
+    assert (
+        Run.objects.get().offer.slug,
+        Workload.objects.get().demand["requests.nvidia.com/gpu"],
+    ) == ("it", "1")

@@ -36,8 +36,8 @@ def diagnose_container(pod: Obj, scene: Scene) -> Finding:
     if waiting.get("reason") in _PULL_FAILURES:
         return pending(
             Reason.IMAGE_PULL_FAILED,
-            f"The image could not be downloaded. {HELD} Check the image's name and that it is "
-            "public. Stop it, edit it and start it again.",
+            f"The image could not be downloaded. {HELD} Check the image's name and, if it is "
+            "private, the project's login under Secrets. Stop it, edit it and start it again.",
             words,
         )
     if waiting.get("reason") in _START_FAILURES:

@@ -1,10 +1,12 @@
 """A KubeVirt virtual machine."""
 
+import re
+
 from gpu.rules.diagnosis.admission import diagnose_refusal
 from gpu.rules.diagnosis.containers import HELD
 from gpu.rules.diagnosis.scene import Finding, Scene, pending
 from gpu.rules.diagnosis.scheduling import diagnose_scheduling
-from gpu.rules.objects import Obj, condition, dig, each
+from gpu.rules.objects import Obj, condition, dig, each, name_of
 from gpu.rules.ownership import of_kind
 from gpu.rules.states import Reason, State, Status
 
@@ -43,6 +45,9 @@ def diagnose_machine(scene: Scene) -> Finding:
     printable = dig(machine, "status", "printableStatus")
     if printable in ("Running", "Migrating") and dig(instance, "status", "phase") == "Running":
         return _running(scene)
+    if trouble := _disk_trouble(machine, scene):
+        message = f"Its disk could not be made. {HELD} Show this to {scene.contact}: {trouble}"
+        return pending(Reason.DISK_FAILED, message, trouble)
     if printable in _WAITS:
         conditions = each(instance, "status", "conditions") + each(machine, "status", "conditions")
         words = next((c["message"] for c in reversed(conditions) if c.get("message")), printable)
@@ -56,6 +61,16 @@ def diagnose_machine(scene: Scene) -> Finding:
     refusal = refusal or (instance and scene.last_event(instance, "FailedCreate"))
     refusal = refusal or condition(machine, "Failure").get("message")
     return diagnose_refusal(refusal, scene) if refusal else pending(*_BOOTING)
+
+
+def _disk_trouble(machine: Obj, scene: Scene) -> str:
+    """The machine says only that it is being provisioned, however that is going."""
+    name = dig(machine, "spec", "template", "spec", "volumes", 0, "dataVolume", "name")
+    disks = (disk for disk in of_kind(scene.namespace, "DataVolume") if name_of(disk) == name)
+    for found in (found for disk in disks for found in each(disk, "status", "conditions")):
+        if found.get("status") != "True" and re.search("Err|Fail", found.get("reason", "")):
+            return str(found.get("message") or found["reason"])
+    return ""
 
 
 def _running(scene: Scene) -> Finding:

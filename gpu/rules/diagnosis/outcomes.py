@@ -67,6 +67,8 @@ def time_left(scene: Scene) -> float:
         # Earlier attempts in the same pod are not all on record, so they count from its start.
         restarted = container_of(pod).get("restartCount")
         start = dig(pod, "status", "startTime") if restarted else lap.get("startedAt")
+        # A container that could not be started is reported to have started in 1970.
+        start = start and max(start, dig(pod, "status", "startTime") or "")
         seconds = seconds_since(start, moment(lap.get("finishedAt")) or scene.now)
         ran[rank_of(pod)] = ran.get(rank_of(pod), 0) + seconds
     return (scene.definition.max_runtime or 0) - max(ran.values(), default=0)
@@ -92,7 +94,7 @@ def _of_run_once(scene: Scene) -> Outcome | None:
         if ended and ended.get("exitCode") == 0:
             return _SUCCESS
         if ended and finished >= attempts:
-            return _exited(ended, attempts)
+            return _exited(ended, attempts) if _is_result(ended) else _interrupted(_words(pod))
     sealed = not of_kind(scene.objects, "ResourceClaimTemplate")
     if sealed and not any(pod in scene.live_pods for pod in placed):
         return _interrupted("Its pod was deleted or evicted.")
@@ -102,17 +104,37 @@ def _of_run_once(scene: Scene) -> Outcome | None:
 def _failure(scene: Scene, words: str) -> Outcome:
     if any(map(_timed_out, scene.pods)):
         return _out_of_time(scene)
-    # Once one worker has failed, the others are deleted, and their exit codes tell nothing.
-    culprits = [
+    if pod := culprit(scene):
+        return _exited(last_exit(pod), scene.definition.retries + 1)
+    return _interrupted(next(filter(None, map(_words, scene.pods)), words))
+
+
+def culprit(scene: Scene) -> Obj | None:
+    """The pod whose failure ended the job: of each worker's last attempt, the first to fail."""
+    last_attempts = {rank_of(pod): pod for pod in scene.pods}.values()
+    failed = [
         pod
-        for pod in scene.pods
+        for pod in last_attempts
         if last_exit(pod).get("exitCode")
+        and _is_result(last_exit(pod))
+        # Once one worker has failed, the others are deleted, and their exit codes tell nothing.
         and not (is_deleting(pod) or holds(pod, "DisruptionTarget") or dig(pod, "status", "reason"))
     ]
-    if culprits:
-        return _exited(last_exit(culprits[-1]), scene.definition.retries + 1)
-    causes = (dig(pod, "status", "message") for pod in scene.pods)
-    return _interrupted(next(filter(None, causes), words))
+
+    def precedence(pod: Obj) -> tuple[bool, str]:
+        ended = last_exit(pod)
+        return ended.get("reason") != "OOMKilled", ended.get("finishedAt") or ""
+
+    return min(failed, key=precedence, default=None)
+
+
+def _is_result(ended: Obj) -> bool:
+    """A kubelet makes an exit code up for a container that it has lost track of."""
+    return ended.get("reason") not in ("ContainerStatusUnknown", "Unknown")
+
+
+def _words(pod: Obj) -> str:
+    return str(dig(pod, "status", "message") or last_exit(pod).get("message") or "")
 
 
 def _exited(ended: Obj, attempts: int) -> Outcome:

@@ -39,16 +39,17 @@ def _on_fixed_nodes(scene: Scene, words: str) -> Finding:
     # ambiguous. The count of free units settles it where it is known.
     capacity, gpus = scene.capacity, scene.definition.gpus
     no_device, no_room = _NO_DEVICE.search(words), _NO_ROOM.search(words)
-    if capacity and (capacity.largest < gpus or capacity.total < scene.definition.units):
+    unplaced = max(1, sum(not dig(pod, "spec", "nodeName") for pod in scene.live_pods))
+    if capacity and capacity.workers(gpus) < scene.definition.workers:
         return _no_node(scene, words)
-    if capacity and capacity.free < gpus:
+    if capacity and capacity.free < gpus * unplaced:
         return _all_busy(words)
-    if capacity and capacity.largest_free < gpus:
+    if capacity and capacity.workers(gpus, now=True) < unplaced:
+        each = " for each worker" if unplaced > 1 else ""
         return pending(
             Reason.WAITING_FOR_GPU,
-            f"{capacity.free} GPUs of this kind are free, but not {gpus} on one machine: the most "
-            f"is {capacity.largest_free}. It starts when a machine has room; with fewer GPUs it "
-            "could start now.",
+            f"{capacity.free} GPUs of this kind are free, but not {gpus} on one machine{each}. It "
+            "starts when there is room; with fewer GPUs it could start sooner.",
             words,
         )
     if no_room and (capacity or not no_device):

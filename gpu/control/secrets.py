@@ -1,0 +1,49 @@
+"""The Secrets that carry a project's values to one run. They are in no manifest that is shown."""
+
+import base64
+import json
+
+from gpu.backends import owners, pods
+from gpu.cluster.runs import LiveRun
+from gpu.models.encryption import Undecryptable
+from gpu.rules.images import DOCKER_HUB
+from gpu.rules.objects import Obj
+
+
+class SecretUnusable(Exception):
+    pass
+
+
+def secrets_of(live: LiveRun) -> list[Obj]:
+    definition = live.run.definition
+    names = {*definition.secret_env.values(), definition.pull_secret} - {""}
+    stored = (
+        {s.name: s for s in live.workload.project.secrets.filter(name__in=names)} if names else {}
+    )
+    if missing := sorted(names - stored.keys()):
+        raise SecretUnusable(f"The secret “{missing[0]}” was deleted before it could start.")
+    try:
+        values = {name: stored[name].reveal() for name in definition.secret_env.values()}
+        made = [_secret(live, pods.ENV_SECRET, "Opaque", values)] if values else []
+        if login := stored.get(definition.pull_secret):
+            # Kubelets know Docker Hub by its first address.
+            host = "https://index.docker.io/v1/" if login.registry == DOCKER_HUB else login.registry
+            config = json.dumps({"auths": {host: {"auth": login.login().basic}}})
+            kind = "kubernetes.io/dockerconfigjson"
+            made.append(_secret(live, pods.PULL_SECRET, kind, {".dockerconfigjson": config}))
+    except Undecryptable:
+        raise SecretUnusable(
+            "One of its secrets can no longer be read. Replace its value."
+        ) from None
+    return made
+
+
+def _secret(live: LiveRun, part: str, kind: str, values: dict[str, str]) -> Obj:
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": owners.named(live.identity.name_for(part), live.identity),
+        "type": kind,
+        "immutable": True,
+        "data": {key: base64.b64encode(value.encode()).decode() for key, value in values.items()},
+    }

@@ -1,0 +1,80 @@
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.debug import sensitive_post_parameters
+
+from gpu.actions.permissions import require_launcher
+from gpu.actions.secrets import delete_secret, require_secret_manager, save_secret
+from gpu.models import Secret
+from gpu.models.fields import WriteOnly
+from gpu.rules.refusals import Refusal
+from gpu.web.context import actor_of, find_project, in_project
+from gpu.web.forms import PortalForm
+from gpu.web.refusals import forbidding
+
+
+class ValueForm(PortalForm):
+    value = forms.CharField(
+        widget=WriteOnly({"rows": 3}),
+        help_text="It is never shown again. Space at either end is dropped.",
+    )
+
+    def clean_value(self) -> str:
+        return str(self.cleaned_data["value"]).replace("\r\n", "\n")
+
+
+class SecretForm(ValueForm):
+    name = forms.CharField(help_text="Lower-case letters, digits and dashes.")
+    registry = forms.CharField(
+        required=False, help_text="For a login to private images: the host, such as ghcr.io."
+    )
+    username = forms.CharField(label="Registry user name", required=False)
+    field_order = ["name", "value"]
+
+
+@sensitive_post_parameters()
+@login_required
+@forbidding
+def index(request: HttpRequest, slug: str) -> HttpResponse:
+    actor, project = actor_of(request), find_project(request, slug)
+    form = SecretForm(request.POST or None)
+    if request.method == "POST":
+        require_launcher(actor, project)
+    if form.is_valid():
+        value = form.cleaned_data.pop("value")
+        try:
+            save_secret(
+                actor=actor, secret=Secret(project=project, **form.cleaned_data), value=value
+            )
+            return redirect(request.path)
+        except Refusal as refusal:
+            form.show_refusal(refusal)
+    context = in_project(request, project, "secrets")
+    secrets = project.secrets.select_related("owner")
+    rows = [(secret, secret.is_managed_by(actor, context["role"])) for secret in secrets]
+    return render(request, "secrets/index.html", context | {"form": form, "rows": rows})
+
+
+@sensitive_post_parameters()
+@login_required
+@forbidding
+def change(request: HttpRequest, slug: str, name: str) -> HttpResponse:
+    actor, project = actor_of(request), find_project(request, slug)
+    secret = get_object_or_404(project.secrets, name=name)
+    require_secret_manager(actor, secret)
+    form = ValueForm(request.POST if "value" in request.POST else None)
+    try:
+        if "delete" in request.POST:
+            delete_secret(actor=actor, secret=secret)
+            messages.success(request, f"“{name}” has been deleted.")
+            return redirect("secrets", slug)
+        if form.is_valid():
+            save_secret(actor=actor, secret=secret, value=form.cleaned_data["value"])
+            messages.success(request, "Replaced. Workloads get the new value at their next start.")
+            return redirect("secrets", slug)
+    except Refusal as refusal:
+        messages.error(request, refusal.detail)
+    context = {"form": form, "secret": secret, "users": secret.users()}
+    return render(request, "secrets/change.html", in_project(request, project, "secrets") | context)
