@@ -1,0 +1,1 @@
+"""From a Kubernetes manifest that someone wrote to the launch that it describes."""

@@ -1,0 +1,53 @@
+"""What there is to say about a manifest, line by line."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    ENCODING = "encoding"
+    TOO_LARGE = "too_large"
+    SYNTAX = "syntax"
+    TAB = "tab"
+    SMART_QUOTE = "smart_quote"
+    DUPLICATE_KEY = "duplicate_key"
+    PLACEHOLDER = "placeholder"
+    MISSING_DASH = "missing_dash"
+    WRONG_TYPE = "wrong_type"
+    NO_WORKLOAD = "no_workload"
+    SEVERAL_WORKLOADS = "several_workloads"
+    MISSING_TEMPLATE = "missing_template"
+    CONTRACT = "contract"
+    NO_GPU = "no_gpu"
+    NO_PRODUCT = "no_product"
+    SEVERAL_PRODUCTS = "several_products"
+    NOT_GRANTED = "not_granted"
+    INVALID = "invalid"
+
+    NOT_CARRIED = "not_carried"
+    CHANGED = "changed"
+
+
+@dataclass(frozen=True)
+class Finding:
+    line: int
+    code: Code
+    message: str
+
+
+class Unfit(Exception):
+    """The manifest makes no launch as it stands."""
+
+    def __init__(self, *problems: Finding) -> None:
+        super().__init__(*problems)
+        self.problems = in_order(problems)
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    """An alias repeats its anchor's faults, which are worth saying once."""
+    return sorted(dict.fromkeys(findings), key=lambda finding: finding.line)
+
+
+def quoted(text: str) -> str:
+    return f"“{text}”" if len(text) <= 80 else f"“{text[:80]}…”"
