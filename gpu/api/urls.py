@@ -7,6 +7,7 @@ from gpu.api import (
     clusters,
     grants,
     images,
+    manifests,
     members,
     problems,
     products,
@@ -26,6 +27,7 @@ router.register(f"projects/(?P<slug>{SLUG})/members", members.Members, "api-memb
 router.register(f"projects/(?P<slug>{SLUG})/secrets", secrets.Secrets, "api-secret")
 router.register("grants", grants.Grants, "api-grant")
 router.register("workloads", workloads.Workloads, "api-workload")
+router.register("manifests", manifests.Manifests, "api-manifest")
 router.register("tokens", tokens.Tokens, "api-token")
 
 # Swagger UI styles its elements inline.

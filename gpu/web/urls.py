@@ -1,7 +1,7 @@
 from allauth.account import views as account
 from django.urls import path
 
-from gpu.web import health, launch, projects, secrets, streams, tokens, workloads
+from gpu.web import health, launch, manifests, projects, secrets, streams, tokens, workloads
 
 urlpatterns = [
     path("", projects.home, name="home"),
@@ -9,6 +9,7 @@ urlpatterns = [
     path("projects/<slug:slug>/", projects.overview, name="project"),
     path("projects/<slug:slug>/catalog/", projects.catalog, name="catalog"),
     path("projects/<slug:slug>/catalog/<slug:product>/", launch.launch, name="launch"),
+    path("projects/<slug:slug>/manifest/", manifests.bring, name="bring-manifest"),
     path("projects/<slug:slug>/workloads/", workloads.index, name="workloads"),
     path("projects/<slug:slug>/secrets/", secrets.index, name="secrets"),
     path("projects/<slug:slug>/secrets/<slug:name>/", secrets.change, name="secret"),

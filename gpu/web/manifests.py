@@ -1,0 +1,120 @@
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from django import forms
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from gpu.actions.drafts import LaunchRequest
+from gpu.actions.manifests import check_manifest
+from gpu.actions.permissions import require_launcher
+from gpu.manifests.findings import Code, Finding, Unfit, in_order
+from gpu.manifests.text import MAX_BYTES, decode
+from gpu.models import Product
+from gpu.rules.durations import in_words
+from gpu.rules.states import Kind
+from gpu.web.cards import cards_of
+from gpu.web.context import actor_of, find_project, in_project
+from gpu.web.forms import LaunchForm, PortalForm
+from gpu.web.refusals import forbidding
+
+
+class ManifestForm(PortalForm):
+    manifest = forms.CharField(
+        help_text=f"YAML or JSON, up to {MAX_BYTES // 1024} KiB.",
+        required=False,
+        strip=False,
+        widget=forms.Textarea({"rows": 16, "wrap": "off", "spellcheck": "false"}),
+    )
+    file = forms.FileField(
+        label="Or upload a file",
+        help_text="It replaces the text above.",
+        required=False,
+        allow_empty_file=True,
+    )
+    product = forms.ChoiceField(required=False)
+
+    def __init__(self, *args: Any, products: list[Product], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        field = self.fields["product"]
+        assert isinstance(field, forms.ChoiceField)
+        named = [(p.slug, p.name) for p in products if Kind.SERVICE in p.mechanism.kinds]
+        field.choices = [("", "The one that the manifest asks for"), *named]
+        # The check refuses a NUL itself, and can say on which line it is.
+        self.fields["manifest"].validators = []
+
+    def read(self) -> str | bytes:
+        """A browser cannot be handed a file back, so an upload moves into the text area."""
+        upload = self.cleaned_data["file"]
+        source: str | bytes = (
+            upload.read(MAX_BYTES + 1) if upload else self.cleaned_data["manifest"]
+        )
+        with suppress(Unfit):
+            self.data = {"manifest": decode(source), "product": self.cleaned_data["product"]}
+        return source
+
+
+@login_required
+@forbidding
+def bring(request: HttpRequest, slug: str) -> HttpResponse:
+    actor, project = actor_of(request), find_project(request, slug)
+    require_launcher(actor, project)
+    cards = {card.product: card for card in cards_of(project)}
+    sent = (request.POST, request.FILES) if request.method == "POST" else ()
+    source = ManifestForm(*sent, products=list(cards))
+    context = in_project(request, project, "catalog") | {"source": source}
+
+    if source.is_valid():
+        product = source.cleaned_data["product"]
+        check = check_manifest(
+            actor=actor, project=project, manifest=source.read(), product=product
+        )
+        findings = check.problems
+        if launch := check.request:
+            findings = in_order([*check.ignored, *_beyond_the_form(launch, check.lines)])
+            context |= {"form": _filled(launch), "card": cards[launch.product]}
+        lines = dict(enumerate((source["manifest"].value() or "").split("\n"), 1))
+        context["findings"] = [(found, lines.get(found.line, "").strip()) for found in findings]
+    return render(request, "manifests/bring.html", context)
+
+
+def _filled(launch: LaunchRequest) -> LaunchForm:
+    initial = {**launch.typed, "name": launch.name, "queue": launch.queue}
+    if isinstance(command := initial.get("command"), list):
+        initial["command"] = shlex.join(command + initial.get("args", []))
+    if runtime := initial.get("max_runtime"):
+        initial["max_runtime"] = in_words(runtime)
+    env = initial.get("env", {}).items()
+    initial["env"] = "\n".join(f"{name}={value}" for name, value in env if _is_one_line(value))
+
+    form = LaunchForm(product=launch.product, kind=initial["kind"], initial=initial)
+    # The manifest names its image, and the list of what was left out is to be read first.
+    form.fields.pop("ready_image", None)
+    form.fields["image"] = LaunchForm.base_fields["image"]
+    form.fields["name"].widget.attrs["autofocus"] = False
+    return form
+
+
+def _beyond_the_form(launch: LaunchRequest, lines: dict[str, int]) -> Iterator[Finding]:
+    """What the API would carry over, and the form has no way to say."""
+    command = launch.typed.get("command")
+    if isinstance(command, list):
+        message = "The form runs this command through /bin/sh, so the image has to have one."
+        yield Finding(lines["command"], Code.CHANGED, message)
+    elif "args" in launch.typed:
+        message = (
+            "“args” is not carried over: the form cannot add to the image's entrypoint. "
+            "Type the whole command below, or launch through the API."
+        )
+        yield Finding(lines["args"], Code.NOT_CARRIED, message)
+    for name, value in launch.typed.get("env", {}).items():
+        if not _is_one_line(value):
+            message = f"{name} is not carried over: only the API takes a value of several lines."
+            yield Finding(lines["env"], Code.NOT_CARRIED, message)
+
+
+def _is_one_line(value: str) -> bool:
+    return "\n" not in value and "\r" not in value
