@@ -9,6 +9,8 @@ from gpu.manifests.objects import TEMPLATE, Subject, resources_of
 from gpu.rules import usage
 from gpu.rules.placement import REQUIRED
 
+MAX_CLAIMS = 16
+
 
 @dataclass
 class Ask:
@@ -31,7 +33,10 @@ class Ask:
 def ask_of(subject: Subject) -> Ask:
     ask = Ask(subject.container.at("resources").line, labels=_labels(subject.spec))
     _add_resources(ask, subject.container)
-    for claim in subject.spec.at("resourceClaims").items:
+    claims = subject.spec.at("resourceClaims")
+    if len(claims.items) > MAX_CLAIMS:
+        raise Unfit(claims.finding(Code.TOO_LARGE, f"A pod has at most {MAX_CLAIMS} claims."))
+    for claim in claims.items:
         template = subject.template_for(claim)
         if template is None:
             message = f"This claim's {TEMPLATE} is not here, so its GPU is unknown. Add it."

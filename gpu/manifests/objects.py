@@ -65,7 +65,7 @@ def subject_of(objects: list[Node]) -> Subject:
     if not owners:
         kinds = ", ".join(dict.fromkeys(quoted(kind_of(obj)) for obj in objects[:5]))
         found = f"This has only {kinds}." if objects else "This is empty."
-        message = f"{found} The portal launches a Deployment, a Job or a Pod."
+        message = f"{found} The portal launches kind “Deployment”, “Job” or “Pod”."
         raise Unfit(
             Finding(objects[0].at("kind").line if objects else 1, Code.NO_WORKLOAD, message)
         )

@@ -22,8 +22,8 @@ class _Candidate:
 
     def gpus_in(self, ask: Ask) -> int:
         """How many units give exactly what is asked, or 0."""
-        key = BACKENDS[self.offer.backend].meter(self.offer).key
-        count = ask.amounts.get(key, 0) // self.unit.amounts[key]
+        meter = BACKENDS[self.offer.backend].meter(self.offer)
+        count = ask.amounts.get(meter.key, 0) // meter.per_unit
         scaled = {name: amount * count for name, amount in self.unit.amounts.items()}
         return max(count, 0) if (scaled, self.unit.share) == (ask.amounts, ask.share) else 0
 

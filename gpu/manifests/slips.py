@@ -19,7 +19,7 @@ _NO_BREAK_SPACE = "\u00a0"
 
 
 def in_scalar(text: str, key: str, line: int, is_quoted: bool) -> Iterator[Finding]:
-    if _NAMING_KEY.fullmatch(key) or _YOURS.fullmatch(text):
+    if _NAMING_KEY.fullmatch(key[-100:]) or _YOURS.fullmatch(text):
         yield from placeholders(text, line)
     if not is_quoted and text.startswith(_SMART_QUOTES):
         yield _smart_quote(line)
@@ -46,8 +46,10 @@ def behind(error: yaml.MarkedYAMLError, text: str) -> list[Finding]:
 
     if "'\\t'" in problem or line.lstrip(" ").startswith("\t"):
         return [Finding(number, Code.TAB, "This line has a tab. YAML is laid out with spaces.")]
-    if _NO_BREAK_SPACE in line:
-        return [_odd_space(number)]
+    # After a colon, one makes the line run on into the next, and the parser stops there.
+    for place in (number, max(number - 1, 1)):
+        if _NO_BREAK_SPACE in lines[place - 1]:
+            return [_odd_space(place)]
     if any(quote in line for quote in _SMART_QUOTES):
         return [_smart_quote(number)]
     if PLACEHOLDER.search(line):

@@ -9,7 +9,7 @@ from gpu.manifests.findings import Code, Finding, Unfit
 
 MAX_BYTES = 256 * 1024
 
-_FENCE = re.compile(r"( *)(`{3,}|~{3,}) *([\w-]*)\s*")
+_FENCE = re.compile(r"( *+)(`{3,9}|~{3,9}) *+([\w-]*+)\s*")
 _MANIFEST = re.compile(r"""[\s{\[-]*["']?(apiVersion|kind)["']? *:""")
 _LANGUAGES = ("", "yaml", "yml", "json")
 #: Windows tools leave these at the joins of files, and web pages at the start of a line.

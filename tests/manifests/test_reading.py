@@ -59,6 +59,8 @@ def test_a_merge_key_gives_way_to_what_is_written_out():
     [
         ("  name: train", "\tname: train", 4, "tab"),
         ("  name: train", "\u00a0\u00a0name: train", 4, "syntax"),
+        ("kind: Pod", "kind:\u00a0Pod", 2, "syntax"),
+        ("apiVersion: v1", "apiVersion:\u00a0v1", 1, "syntax"),
         ("  name: train", "  name: train\n  name: again", 5, "duplicate_key"),
         ('"1.10"', "“1.10”", 13, "smart_quote"),
         ('"1.10"', "“a: b”", 13, "smart_quote"),
@@ -96,6 +98,7 @@ EXCESSES = {
     "size": "#" * 300_000,
     "depth": "a: " + "[" * 100,
     "documents": "kind: Secret\n---\n" * 21,
+    "claims": POD + f"  resourceClaims: [{'{name: a}, ' * 17}]",
     "aliases": "a0: &a0 x\n" + DOUBLING,
     "a long value, often": f"a: &a {'x' * 9000}\nb: [{'*a, ' * 100}]",
     "variables": POD.replace("env:\n", "env:\n" + GROWING),
@@ -107,6 +110,10 @@ def test_an_excess_is_refused_with_its_limit(source):
     (problem,) = problems(source)
     assert problem.code == "too_large"
     assert "at most" in problem.message
+
+
+def test_a_long_line_that_is_nearly_a_fence_is_no_trouble():
+    assert places(problems("```" + " " * 200_000 + "!")) == [(1, "syntax")]
 
 
 def spots(value):
