@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from portal import environment
+from portal.client import main as client
 
 #: Django commands that need no database, broker or key.
 _OFFLINE = {"check", "makemigrations", "help", "--help", "version", "--version", "spectacular"}
@@ -15,19 +15,27 @@ _OFFLINE = {"check", "makemigrations", "help", "--help", "version", "--version",
 def manage(argv: list[str]) -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
     if argv and argv[0] not in _OFFLINE and "--help" not in argv:
-        environment.require()
+        _require_settings()
     from django.core.management import execute_from_command_line
 
     execute_from_command_line(["manage.py", *argv])
 
 
+def _require_settings() -> None:
+    # django-environ imports Django, which the tenants' commands must not wait for.
+    from portal import environment
+
+    environment.require()
+
+
 def _demo(options: argparse.Namespace) -> None:
+    from portal import environment
     from portal.sandbox import demo
 
     sys.exit(
         demo.run(
             port=options.port,
-            directory=options.dir,
+            directory=options.dir or environment.demo_dir(),
             kubeconfig=options.kubeconfig,
             host=options.host,
         )
@@ -35,7 +43,7 @@ def _demo(options: argparse.Namespace) -> None:
 
 
 def _web(options: argparse.Namespace) -> None:
-    environment.require()
+    _require_settings()
     import uvicorn
 
     uvicorn.run(
@@ -50,7 +58,7 @@ def _web(options: argparse.Namespace) -> None:
 
 
 def _celery(*argv: str) -> None:
-    environment.require()
+    _require_settings()
     from portal.celery import app
 
     app.start([*argv, "--loglevel=INFO"])
@@ -87,18 +95,31 @@ def _port(text: str) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("gpu-portal", description="Self-service GPUs on Kubernetes.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    parser = argparse.ArgumentParser(
+        "gpu-portal",
+        usage="%(prog)s [-h] COMMAND ...",
+        epilog="`gpu-portal COMMAND --help` lists a command's options.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    # argparse would list all commands as one group, so the description lists them instead.
+    commands = parser.add_subparsers(
+        prog="gpu-portal", required=True, metavar="COMMAND", help=argparse.SUPPRESS
+    )
+    for_tenants = {name: command.summary for name, command in client.COMMANDS.items()}
+    for_operators = {}
+    for name in for_tenants:
+        commands.add_parser(name)
 
     def add(
         name: str, run: Callable[[argparse.Namespace], None] | None, summary: str
     ) -> argparse.ArgumentParser:
-        command = commands.add_parser(name, help=summary, description=summary)
+        for_operators[name] = summary
+        command = commands.add_parser(name, description=summary)
         command.set_defaults(run=run)
         return command
 
     demo = add("demo", _demo, "Run everything on this machine, with simulated GPU nodes.")
-    demo.add_argument("--dir", type=Path, default=environment.demo_dir(), help="where data is kept")
+    demo.add_argument("--dir", type=Path, help="where data is kept")
     demo.add_argument("--kubeconfig", type=Path, help="use this cluster, not a simulated one")
     web = add("web", _web, "Serve the pages, the admin and the API.")
     for server in (demo, web):
@@ -109,10 +130,23 @@ def _parser() -> argparse.ArgumentParser:
     add("watcher", _watcher, "Follow the clusters and record what happens there.")
     add("keys", _keys, "Print fresh secrets for a .env file.")
     add("manage", None, "Run a Django management command.")
+    parser.description = "\n\n".join(
+        [
+            "Self-service GPUs on Kubernetes.",
+            _listing("using GPUs", for_tenants),
+            _listing("running the portal", for_operators),
+        ]
+    )
     return parser
 
 
+def _listing(title: str, summaries: dict[str, str]) -> str:
+    return "\n".join([f"{title}:", *(f"  {name:<10}  {text}" for name, text in summaries.items())])
+
+
 def main() -> None:
+    if sys.argv[1:] and sys.argv[1] in client.COMMANDS:
+        sys.exit(client.main(sys.argv[1], sys.argv[2:]))
     if sys.argv[1:2] == ["manage"]:
         return manage(sys.argv[2:])
     options = _parser().parse_args()

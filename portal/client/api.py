@@ -1,0 +1,110 @@
+"""The API, through the standard library: httpx alone would use up the time allowed for start-up."""
+
+import json
+import ssl
+import time
+import urllib.request
+from collections.abc import Callable, Iterator, Mapping
+from http.client import HTTPException, HTTPResponse
+from typing import Any, TypeVar
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+from portal.client.credentials import Credentials
+from portal.client.errors import Failure, Unavailable, from_problem, is_passing
+from portal.client.terminal import say
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+#: Seconds for which a command that waits goes on trying a portal that does not answer.
+PATIENCE = 120
+_TIMEOUT = 30
+_PAGE_SIZE = 200
+
+
+class Api:
+    def __init__(self, credentials: Credentials) -> None:
+        self.url = credentials.url
+        self._token = credentials.token
+        # No handler follows redirects, and only HTTPS uses a proxy, which then sees no token.
+        proxies = {k: v for k, v in urllib.request.getproxies().items() if k == "https"}
+        self._opener = urllib.request.OpenerDirector()
+        self._opener.add_handler(urllib.request.ProxyHandler(proxies))
+        self._opener.add_handler(urllib.request.HTTPHandler())
+        if self.url.startswith("https:"):
+            self._opener.add_handler(urllib.request.HTTPSHandler())
+
+    def get(self, route: str, **query: object) -> Json:
+        return self._parse(self.read(route, **query))
+
+    def each(self, route: str, **query: object) -> Iterator[Json]:
+        cursor = None
+        while True:
+            page = self.get(route, **query, page_size=_PAGE_SIZE, cursor=cursor)
+            yield from page["results"]
+            if not page["next"]:
+                return
+            # Behind a proxy the link may name another host, so only its cursor is used.
+            cursor = parse_qs(urlsplit(page["next"]).query)["cursor"]
+
+    def read(self, route: str, **query: object) -> bytes:
+        given = {name: value for name, value in query.items() if value is not None}
+        return self._send(f"{route}?{urlencode(given, doseq=True)}".removesuffix("?"), None, {})
+
+    def post(self, route: str, body: Json, headers: Mapping[str, str] | None = None) -> Json:
+        headers = {"Content-Type": "application/json", **(headers or {})}
+        return self._parse(self._send(route, json.dumps(body).encode(), headers))
+
+    def _send(self, route: str, body: bytes | None, headers: Mapping[str, str]) -> bytes:
+        headers = {"Authorization": f"Bearer {self._token}", "User-Agent": "gpu-portal", **headers}
+        request = urllib.request.Request(f"{self.url}/api/v1/{route}", body, headers)
+        try:
+            with self._opener.open(request, timeout=_TIMEOUT) as response:
+                content: bytes = response.read()
+        except (OSError, HTTPException) as error:
+            cause = getattr(error, "reason", error)
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                raise Failure(f"{self.url} is not trusted: {cause.verify_message}.") from error
+            raise Unavailable(f"{self.url} does not answer: {cause}.") from error
+        if response.status >= 300:
+            raise self._failure(response, content)
+        return content
+
+    def _failure(self, response: HTTPResponse, content: bytes) -> Failure:
+        if response.headers.get_content_type() == "application/problem+json":
+            problem = self._parse(content)
+            if "detail" in problem:
+                return from_problem(response.status, problem)
+        if location := response.getheader("Location"):
+            return Failure(
+                f"{self.url} redirects to {location}, and the token was not sent on. "
+                "If the portal has moved, sign in at its new address."
+            )
+        kind = Unavailable if is_passing(response.status) else Failure
+        return kind(f"{self.url} answered {response.status} {response.reason}.")
+
+    def _parse(self, content: bytes) -> Json:
+        try:
+            document = json.loads(content)
+        except ValueError:
+            document = None
+        if not isinstance(document, dict):
+            raise Failure(f"{self.url} does not answer as a GPU Portal does. Check the address.")
+        return document
+
+
+def patiently(request: Callable[[], T], patience: float) -> T:
+    """Repeat a request that is safe to repeat, until it is answered or `patience` seconds pass."""
+    try:
+        return request()
+    except Unavailable as error:
+        say(f"{error} Trying again.")
+    deadline, pause = time.monotonic() + patience, 0.2
+    while True:
+        time.sleep(pause)
+        try:
+            return request()
+        except Unavailable:
+            if time.monotonic() >= deadline:
+                raise
+        pause = min(2 * pause, 3)

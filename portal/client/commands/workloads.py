@@ -1,0 +1,97 @@
+"""`list`, `show`, `stop`, `start` and `release`."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+
+from gpu.rules.durations import in_words
+from gpu.rules.states import FINISHED, State
+from portal.client import credentials
+from portal.client.api import Api, Json
+from portal.client.jobs import status_line
+from portal.client.lookup import find_workload
+from portal.client.options import add_json, add_project, add_queue, add_workload
+from portal.client.terminal import print_columns, print_json, print_list, printable, say
+
+_SHOWN = (
+    *("name", "id", "project", "owner", "state", "reason", "message", "detail", "exit_code"),
+    *("queue_position", "expected_start", "node", "address", "app_url", "product", "kind", "image"),
+    *("command", "args", "gpus", "workers", "cpu", "memory", "port", "retries"),
+    *("max_runtime", "max_wait", "created_at", "started_at", "ended_at", "expires_at"),
+)
+
+
+def list_options(parser: ArgumentParser) -> None:
+    add_project(parser)
+    parser.add_argument("--owner", metavar="USER", help="only this person's")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("-a", "--all", action="store_true", help="finished ones too")
+    which.add_argument("--state", action="append", help="only in this state; can be repeated")
+    add_json(parser)
+
+
+def list_workloads(options: Namespace) -> None:
+    states = None if options.all else options.state or [s for s in State if s not in FINISHED]
+    api = Api(credentials.current())
+    found = list(api.each("workloads/", project=options.project, owner=options.owner, state=states))
+    print_list(
+        found,
+        ("name", "project", "owner", "product", "kind", "state", "reason"),
+        as_json=options.json,
+        if_empty="There is nothing to list. `gpu-portal run` launches a workload.",
+    )
+    _warn_if_stale(found)
+
+
+def show(options: Namespace) -> None:
+    workload = find_workload(Api(credentials.current()), options.workload, options.project)
+    if options.json:
+        print_json(workload)
+    else:
+        print_columns(
+            (field, _readable(field, value))
+            for field in _SHOWN
+            if (value := workload[field]) not in (None, "", [])
+        )
+    _warn_if_stale([workload])
+
+
+def start_options(parser: ArgumentParser) -> None:
+    add_workload(parser)
+    add_queue(parser)
+
+
+def start(options: Namespace) -> None:
+    _act(options, "start", queue=options.queue)
+
+
+def stop(options: Namespace) -> None:
+    _act(options, "stop")
+
+
+def release(options: Namespace) -> None:
+    _act(options, "release")
+
+
+def print_outcome(workload: Json, *, as_json: bool) -> None:
+    if as_json:
+        print_json(workload)
+    else:
+        say(status_line(workload))
+        print(printable(workload["id"]))
+
+
+def _act(options: Namespace, verb: str, **body: object) -> None:
+    api = Api(credentials.current())
+    workload = find_workload(api, options.workload, options.project)
+    print_outcome(api.post(f"workloads/{workload['id']}/{verb}/", body), as_json=options.json)
+
+
+def _readable(field: str, value: object) -> object:
+    if field in ("max_runtime", "max_wait") and isinstance(value, int):
+        return in_words(value)
+    return shlex.join(value) if isinstance(value, list) else value
+
+
+def _warn_if_stale(workloads: list[Json]) -> None:
+    for project in sorted({workload["project"] for workload in workloads if workload["stale"]}):
+        say(f"The portal is out of touch with the cluster of {project}, so this may be old news.")

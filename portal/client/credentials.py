@@ -1,0 +1,82 @@
+"""Which portal to talk to, and with which token."""
+
+import json
+import os
+import re
+import tempfile
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from portal.client.errors import Failure
+
+URL_VARIABLE, TOKEN_VARIABLE = "GPU_PORTAL_URL", "GPU_PORTAL_TOKEN"
+
+_VISIBLE_ASCII = re.compile("[!-~]+")
+
+
+@dataclass(frozen=True)
+class Credentials:
+    url: str
+    token: str = field(repr=False)
+
+
+def current() -> Credentials:
+    """The environment overrides what is stored, but cannot send a stored token elsewhere."""
+    url, token = os.environ.get(URL_VARIABLE), os.environ.get(TOKEN_VARIABLE)
+    if url and token:
+        return Credentials(clean_url(url), clean_token(token))
+    stored = _stored()
+    if url and clean_url(url) != stored.url:
+        raise Failure(
+            f"The stored token is for {stored.url}, and {URL_VARIABLE} names another address. "
+            f"Set {TOKEN_VARIABLE} too, or sign in there."
+        )
+    return Credentials(stored.url, clean_token(token or stored.token))
+
+
+def store(credentials: Credentials) -> None:
+    target = path()
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # A temporary file is 0600 from the start, whatever the mode of the one that it replaces.
+    with tempfile.NamedTemporaryFile("w", dir=target.parent, delete=False) as draft:
+        json.dump(asdict(credentials), draft)
+    Path(draft.name).replace(target)
+
+
+def path() -> Path:
+    folder = Path(os.environ.get("XDG_CONFIG_HOME", ""))
+    folder = folder if folder.is_absolute() else Path.home() / ".config"
+    return folder / "gpu-portal" / "credentials.json"
+
+
+def clean_url(typed: str) -> str:
+    url = typed.strip().rstrip("/").removesuffix("/api/v1")
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        sound = False
+    if not sound or not _VISIBLE_ASCII.fullmatch(url) or re.search("[@?#]", url):
+        raise Failure("Give the portal's address alone, such as https://gpu.example.org.")
+    return f"{parts.scheme}://{parts.netloc.lower()}{parts.path}"
+
+
+def clean_token(typed: str) -> str:
+    token = typed.removeprefix("\ufeff").strip()
+    if not _VISIBLE_ASCII.fullmatch(token):
+        raise Failure("That is not a token. Make one in the portal, under “API tokens”.")
+    return token
+
+
+def _stored() -> Credentials:
+    try:
+        saved = json.loads(path().read_text())
+        return Credentials(clean_url(str(saved["url"])), str(saved["token"]))
+    except FileNotFoundError:
+        raise Failure(
+            "You are not signed in. Run `gpu-portal login URL`, "
+            f"or set {URL_VARIABLE} and {TOKEN_VARIABLE}."
+        ) from None
+    except (ValueError, KeyError, TypeError):
+        raise Failure(f"{path()} is damaged. Run `gpu-portal login URL` again.") from None

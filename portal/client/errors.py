@@ -1,0 +1,42 @@
+"""What can go wrong, and the exit statuses that tell it apart from a job's own exit code."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import Any
+
+
+class Exit(IntEnum):
+    """Just under the statuses that shells keep for themselves, as with `timeout` and `docker`."""
+
+    REJECTED = 122
+    INTERRUPTED = 123
+    OUT_OF_TIME = 124
+    ERROR = 125
+
+
+class Failure(Exception):
+    """The command cannot go on. The text is meant for the person who typed it."""
+
+    def __init__(self, sentence: str, fields: Mapping[str, list[str]] | None = None) -> None:
+        super().__init__(sentence)
+        self.fields = fields or {}
+
+
+class Unavailable(Failure):
+    """The same request may work later, and this one may or may not have been carried out."""
+
+
+def from_problem(status: int, problem: Mapping[str, Any]) -> Failure:
+    sentence, fields = problem["detail"], problem.get("errors", {})
+    bare = " ".join(texts[0] for texts in fields.values())
+    labelled = " ".join(f"{field}: {texts[0]}" for field, texts in fields.items())
+    if sentence in (bare, labelled):
+        # The sentence is only the field errors in a row, and those are shown under it.
+        sentence = "The portal refused this."
+    if status == 401:
+        sentence += " Sign in again with `gpu-portal login URL`."
+    return (Unavailable if is_passing(status) else Failure)(sentence, fields)
+
+
+def is_passing(status: int) -> bool:
+    return status >= 500 or status == 429

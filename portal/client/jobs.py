@@ -1,0 +1,75 @@
+"""Launching a workload once, and seeing a job through as if it ran here."""
+
+import secrets
+import sys
+from functools import partial
+from typing import TextIO
+
+from gpu.rules.states import Reason
+from portal.client.api import Api, Json, patiently
+from portal.client.errors import Exit, Unavailable
+from portal.client.following import LogFollower, watch
+from portal.client.signals import Signalled, Signals
+from portal.client.terminal import print_json, say
+
+_ENDINGS = {
+    Reason.DEADLINE_EXCEEDED: Exit.OUT_OF_TIME,
+    Reason.REJECTED_BY_CLUSTER: Exit.REJECTED,
+    Reason.NAME_TAKEN: Exit.REJECTED,
+}
+
+
+def launch(api: Api, body: Json, patience: float) -> Json:
+    headers = {"Idempotency-Key": secrets.token_hex(16)}
+    try:
+        return patiently(partial(api.post, "workloads/", body, headers), patience)
+    except (Unavailable, Signalled, KeyboardInterrupt):
+        say("The launch was not confirmed. Look for it with `gpu-portal list` before another try.")
+        raise
+
+
+def run_to_the_end(api: Api, body: Json, patience: float, *, as_json: bool) -> int:
+    signals = Signals()
+    # Not interruptible: only the reply says which workload a signal has to release.
+    job = launch(api, body, patience)
+    try:
+        try:
+            with signals.interruptible():
+                job = _see_through(api, job, patience, sys.stderr if as_json else sys.stdout)
+            status = exit_status(job)
+        except Signalled as signalled:
+            job = patiently(partial(api.post, f"workloads/{job['id']}/release/", {}), patience)
+            say(status_line(job))
+            status = signalled.status
+    except (Exception, Signalled):
+        say(f"{job['name']} may still hold a GPU. To end it: gpu-portal release {job['id']}")
+        raise
+    if as_json:
+        print_json(job)
+    return status
+
+
+def exit_status(job: Json) -> int:
+    code: int | None = job["exit_code"]
+    if code is None:
+        return _ENDINGS.get(job["reason"], Exit.INTERRUPTED)
+    # Only eight bits reach the shell, and a failure must not wrap round to success.
+    return code if 0 <= code <= 255 else 255
+
+
+def status_line(workload: Json) -> str:
+    line = "{name}: {state} ({reason}). {message}".format_map(workload)
+    return f"{line} The portal is out of touch with the cluster." if workload["stale"] else line
+
+
+def _see_through(api: Api, job: Json, patience: float, output: TextIO) -> Json:
+    log, told = LogFollower(api, patience), None
+    for seen in watch(api, job, patience):
+        # The log first, so that the word on how it ended comes last.
+        output.buffer.write(log.read_on(seen))
+        output.flush()
+        news = seen["state"], seen["reason"], seen["stale"]
+        if news != told:
+            say(status_line(seen))
+        told = news
+    return seen

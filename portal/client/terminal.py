@@ -1,0 +1,43 @@
+"""Data goes to stdout and remarks to stderr. Neither lets the server's text drive the terminal."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+
+def printable(value: object) -> str:
+    """One line, with control characters and those that reorder text spelled out."""
+    text = " ".join(str(value).split())
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def say(remark: str, *, indent: int = 0) -> None:
+    print(" " * indent + printable(remark), file=sys.stderr)
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2))
+
+
+def print_columns(rows: Iterable[Sequence[object]]) -> None:
+    cells = [["-" if cell in (None, "") else printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_list(
+    items: Sequence[Mapping[str, Any]], fields: Sequence[str], *, as_json: bool, if_empty: str
+) -> None:
+    if as_json:
+        print_json(items)
+    elif items:
+        headings = [field.upper() for field in fields]
+        print_columns([headings, *([_cell(item[field]) for field in fields] for item in items)])
+    else:
+        say(if_empty)
+
+
+def _cell(value: object) -> object:
+    return ",".join(value) if isinstance(value, list) else value
