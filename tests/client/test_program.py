@@ -1,0 +1,66 @@
+"""What the program does before it needs a portal."""
+
+import re
+
+import pytest
+
+from portal.client.commands.run import launch_body
+from portal.client.main import parse
+from portal.client.terminal import printable
+from tests.client.program import run
+
+
+def test_a_tenants_command_imports_nothing_heavy(stranger):
+    stranger.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    stderr = stranger("list", status=125).stderr
+    imported = set(re.findall(r"\| +(\w+)", stderr))
+    assert "argparse" in imported
+    assert not imported & {"django", "kubernetes", "celery", "httpx"}
+    assert "You are not signed in" in stderr
+
+
+def test_help_lists_both_kinds_of_command_apart(stranger):
+    tenants, operators = stranger("--help").stdout.split("running the portal:")
+    assert "\n  release " in tenants
+    assert "\n  watcher " in operators
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--max-runtime", "90"], "--max-runtime: Give a time with its unit"),
+        (["--env", "NAME"], "Write NAME=value"),
+        (["--project", ""], "short name"),
+        (["--ssh-key", "no-such-file"], "cannot be read"),
+        (["--colour"], "unrecognized arguments"),
+    ],
+)
+def test_a_mistyped_option_is_not_taken_for_a_jobs_exit_code(arguments, words, capsys):
+    with pytest.raises(SystemExit, match="125"):
+        parse("run", list(run(*arguments)[1:]))
+    assert words in capsys.readouterr().err
+
+
+def test_a_private_key_is_refused_before_anything_is_sent(stranger, tmp_path):
+    (key := tmp_path / "id").write_text("-----BEGIN OPENSSH PRIVATE KEY-----\n")
+    assert "private key" in stranger(*run("--ssh-key", key), status=125).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ([], {"kind": "job", "generate_name": "job"}),
+        (["--port", "80"], {"kind": "service", "port": 80}),
+        (["--", "nvidia-smi"], {"command": ["nvidia-smi"]}),
+        (["--", "echo a; exit 1"], {"command": "echo a; exit 1"}),
+        (["--", "git", "--", "--json", ""], {"command": ["git", "--", "--json", ""]}),
+        (["-e", "A=b=c", "-e", "D="], {"env": {"A": "b=c", "D": ""}}),
+        (["--max-wait", "1h30m", "--retries", "0"], {"max_wait": 5400, "retries": 0}),
+    ],
+)
+def test_options_become_a_launch(arguments, expected):
+    assert launch_body(parse("run", list(run(*arguments)[1:]))).items() >= expected.items()
+
+
+def test_control_characters_are_spelled_out():
+    assert printable("a\x1b[2J\x9b\u202e\r\né") == r"a\x1b[2J\x9b\u202e é"

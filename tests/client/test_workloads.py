@@ -1,0 +1,75 @@
+import json
+
+import httpx
+import pytest
+
+from tests.client.program import finish, run
+
+
+@pytest.mark.slow
+def test_a_service_is_launched_read_stopped_started_and_released(cli, lab):
+    launch = run("--kind", "service", "--name", "web", "-e", "A=$b c", "--", "echo up; sleep 600")
+    web = lab.until({"id": cli(*launch).stdout.strip()}, "running")
+    assert web["env"] == {"A": "$b c"}
+    assert cli("list").stdout.split()[7:] == [
+        *("web", lab.slug, "tenant", "roomy", "service", "running", "ready")
+    ]
+    assert cli("quota").stdout.split()[6:] == [lab.slug, "roomy", "2", "1", "1", "0"]
+
+    follower = cli.start("logs", "-f", "web")
+    assert follower.stdout.readline() == "up\n"
+    cli("stop", "web")
+    assert finish(follower).stdout == ""
+    assert "Stopped by" in cli("show", "web").stdout
+
+    assert cli.json("start", web["id"])["state"] == "pending"
+    lab.until(cli.json("release", "web"), "released")
+
+
+def test_field_errors_are_shown_under_their_options(cli):
+    launch = run("--name", "My Job", "--max-wait", "99d", "--memory", "lots", "--", "true")
+    lines = cli(*launch, status=125).stderr.splitlines()
+    assert {line.split(":")[0] for line in lines[1:]} == {"  --name", "  --max-wait", "  --memory"}
+
+
+def test_a_lost_reply_launches_once(cli, lab, relay):
+    lost = iter([True])
+    relay.tamper = lambda reply: None if reply.status_code == 201 and next(lost, False) else reply
+    launched = cli.json(*run("--", "true"))
+    assert [method for method, _ in relay.requests].count("POST") == 2
+    assert [workload["id"] for workload in lab.workloads()] == [launched["id"]]
+
+
+def test_the_servers_words_cannot_drive_the_terminal(cli, relay):
+    problem = {"detail": "No\x1b[2J", "errors": {"x\x07": ["\x1b]0;title"]}}
+    headers = {"Content-Type": "application/problem+json"}
+    relay.tamper = lambda reply: httpx.Response(400, json=problem, headers=headers)
+    assert cli("list", status=125).stderr == "gpu-portal: No\\x1b[2J\n  x\\x07: \\x1b]0;title\n"
+
+
+@pytest.mark.slow
+def test_nothing_is_guessed_among_projects_or_from_a_blank_name(cli, lab, new_lab, demo):
+    mine = lab.launch("twin")
+    assert "No workload is named" in cli("release", "", status=125).stderr
+
+    new_lab().launch("twin")
+    cli.environment["GPU_PORTAL_TOKEN"] = demo["users"]["tenant"]["token"]
+    assert "--project" in cli("release", "twin", status=125).stderr
+    assert "--project" in cli(*run(), status=125).stderr
+    assert cli.json("show", "twin", "-p", lab.slug)["id"] == mine["id"]
+
+
+@pytest.mark.slow
+def test_a_launch_past_the_quota_is_refused_unless_it_queues(cli, lab):
+    lab.launch("first"), lab.launch("second")
+    assert lab.post("third").json()["detail"] in cli(*run("--", "true"), status=125).stderr
+    assert cli.json(*run("--queue", "--", "true"))["state"] == "queued"
+
+
+@pytest.mark.slow
+def test_a_finished_job_is_listed_on_request_and_keeps_its_log(cli, lab):
+    job = lab.until(lab.launch(kind="job", command="echo a; echo b"), "succeeded")
+    assert cli.json("list") == []
+    assert [listed["id"] for listed in cli.json("list", "--all")] == [job["id"]]
+    assert cli("logs", "demo").stdout == "a\nb\n"
+    assert json.loads(cli("logs", "demo", "-f", "--tail=1", "--json").stdout) == {"text": "b\n"}
