@@ -43,7 +43,7 @@ def _read_job(subject: Subject, fields: Fields) -> None:
     spec = subject.owner.at("spec")
     if deadline := subject.spec.at("activeDeadlineSeconds") or spec.at("activeDeadlineSeconds"):
         fields.put("max_runtime", deadline, deadline.whole)
-    if retries := spec.at("backoffLimit"):
+    if retries := spec.at("backoffLimitPerIndex") or spec.at("backoffLimit"):
         fields.put("retries", retries, retries.whole)
     if is_volcano(subject.owner):
         if attempts := spec.at("maxRetry"):

@@ -13,9 +13,9 @@ _NOTHING = Node(None, 0)
 _REASONS = {
     "containers": "A workload has one container.",
     "initContainers": "A workload has one container.",
-    "env": "Only variables with a plain value are.",
-    "envFrom": "Only variables with a plain value are.",
-    "imagePullSecrets": "The image has to be one that the cluster can pull without them.",
+    "env": "Only plain values are. Name a project secret under “Secret variables”.",
+    "envFrom": "Only plain values are. Name a project secret under “Secret variables”.",
+    "imagePullSecrets": "The project's login for the image's registry is used, if it has one.",
     "volumes": "The workload gets an empty home directory and /dev/shm.",
     "volumeMounts": "The workload gets an empty home directory and /dev/shm.",
     "nodeSelector": "The product decides which machines it runs on.",
