@@ -11,6 +11,10 @@ from gpu.models import ApiToken, User
 
 #: A token's last use is recorded this coarsely, so that polling writes nothing.
 _USE_RESOLUTION = timedelta(minutes=5)
+_NEEDED = [
+    *("expires_at", "last_used_at", "read_only", "project"),
+    *("user__username", "user__is_active", "user__is_staff"),
+]
 
 
 class BearerToken(BaseAuthentication):
@@ -21,7 +25,7 @@ class BearerToken(BaseAuthentication):
         scheme, _, secret = header.partition(" ")
         if scheme.lower() != "bearer":
             raise AuthenticationFailed("Send the token as “Authorization: Bearer TOKEN”.")
-        tokens = ApiToken.objects.select_related("user")
+        tokens = ApiToken.objects.select_related("user").only(*_NEEDED)
         token = tokens.filter(digest=ApiToken.digest_of(secret.strip())).first()
         if token is None or not token.user.is_active:
             raise AuthenticationFailed("This token is not valid. It may have been revoked.")

@@ -1,3 +1,4 @@
+from functools import cache
 from typing import Any, TypeVar
 
 from django.db.models import Model, QuerySet
@@ -15,6 +16,12 @@ SLUG = "[a-z0-9-]+"
 NUMBER = "[0-9]{1,18}"
 UUID = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 PAGING = ("cursor", "page_size")
+
+
+@cache
+def _shared(schema: type[serializers.Serializer[Any]]) -> serializers.Serializer[Any]:
+    """Building a serializer's fields takes longer than the query, and ours keep no state."""
+    return schema()
 
 
 class Resource(viewsets.GenericViewSet[M]):
@@ -39,6 +46,9 @@ class Resource(viewsets.GenericViewSet[M]):
             super().get_queryset() if getattr(self, "swagger_fake_view", False) else self.visible()
         )
 
+    def filter_queryset(self, queryset: Any) -> Any:
+        return super().filter_queryset(queryset) if self.action == "list" else queryset
+
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         timezone.deactivate()
@@ -54,7 +64,8 @@ class Resource(viewsets.GenericViewSet[M]):
         return dict(body.validated_data)
 
     def show(self, row: M, status: int = 200) -> Response:
-        return Response(self.get_serializer(row).data, status)
+        schema: Any = self.get_serializer_class()
+        return Response(_shared(schema).to_representation(row), status)
 
     def page(self, rows: QuerySet[Any]) -> Response:
         data = self.get_serializer(self.paginate_queryset(rows), many=True).data

@@ -34,7 +34,7 @@ class WorkloadFilter(django_filters.FilterSet):  # type: ignore[misc]
     state = django_filters.MultipleChoiceFilter(choices=choices(State), distinct=False)
 
 
-class Workloads(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Workload]):
+class Workloads(mixins.ListModelMixin, Resource[Workload]):
     """Workloads, newest first."""
 
     queryset = Workload.objects.none()
@@ -68,6 +68,9 @@ class Workloads(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Workl
         response = self.show(workload, 201)
         response["Location"] = reverse("api-workload-detail", [workload.pk], request=request)
         return response
+
+    def retrieve(self, request: Request, pk: str) -> Response:
+        return self.show(self.get_object())
 
     @extend_schema(request=schemas.Launch, responses=schemas.PreviewSerializer)
     @action(["post"], detail=False)

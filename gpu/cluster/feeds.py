@@ -13,7 +13,7 @@ from django.conf import settings
 
 from gpu.cluster.client import Kube
 from gpu.cluster.errors import ClusterError
-from gpu.cluster.trimming import trim
+from gpu.cluster.trimming import is_news, trim
 from gpu.rules.apitypes import path_of
 from gpu.rules.objects import Obj, uid_of
 
@@ -132,6 +132,6 @@ class Feed(threading.Thread):
                 before = group.pop(uid_of(obj), None)
                 if event["type"] != "DELETED":
                     group[uid_of(obj)] = trimmed
-            if event["type"] == "DELETED" or trimmed != before:
+            if event["type"] == "DELETED" or is_news(before, trimmed):
                 self._on_change([namespace])
         return str(obj["metadata"]["resourceVersion"])

@@ -89,3 +89,11 @@ def _cut(value: Any, shape: Shape | bool) -> Any:
     if isinstance(value, list):
         return [_cut(item, shape) for item in value]
     return {key: _cut(value[key], inner) for key, inner in shape.items() if key in value}
+
+
+def is_news(before: Obj | None, after: Obj) -> bool:
+    """Whether a change is worth a look at once. Each launch makes many that are not."""
+    if before and after["kind"] in ("Deployment", "ResourceQuota"):
+        # Their status is read only for a run that is not running, and that is looked at often.
+        return (before["metadata"], before["spec"]) != (after["metadata"], after["spec"])
+    return before != after

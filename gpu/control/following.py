@@ -36,6 +36,7 @@ class Follower:
         self.mirror = Mirror(kube)
         self.pulse = Pulse(kube, on_failure=self.mirror.relist)
         self.observer = Observer(Installation.label(), self.mirror.error)
+        self._projects: dict[str, Project] = {}
         self._dirty: set[str] = set()
         self._next_look: dict[str, float] = {}
         self._quotas: dict[str, Obj | None] = {}
@@ -70,7 +71,7 @@ class Follower:
         cluster = Cluster.objects.filter(pk=self.cluster.pk).first()
         if cluster is None or cluster.connection_key != self.cluster.connection_key:
             return False
-        self.cluster = cluster
+        self.cluster, self._projects = cluster, {}
         namespaces = set(cluster.projects.values_list("namespace", flat=True))
         catalog = list(cluster.products.all())
         if [p.offer for p in catalog] != [p.offer for p in self.observer.catalog]:
@@ -97,10 +98,17 @@ class Follower:
             return
         # The copies are taken before any row is read. `Observer.observe` says why.
         copies = {name: self.mirror.snapshot(name) for name in dirty}
-        for project in self.cluster.projects.select_related("status").filter(namespace__in=dirty):
+        for project in self._projects_in(dirty):
             pause = self._observe_project(project, copies[project.namespace])
             # Just short of a tick, so that the next one does not miss it.
             self._next_look[project.namespace] = time.monotonic() + pause - _TICK / 2
+
+    def _projects_in(self, namespaces: set[str]) -> list[Project]:
+        """Rows are reused until the next tick, because one launch brings many looks."""
+        if unread := namespaces - self._projects.keys():
+            rows = self.cluster.projects.select_related("status").filter(namespace__in=unread)
+            self._projects |= {project.namespace: project for project in rows}
+        return [self._projects[name] for name in namespaces & self._projects.keys()]
 
     def _observe_project(self, project: Project, snapshot: dict[str, list[Obj]] | None) -> float:
         if snapshot is None:
@@ -122,6 +130,7 @@ class Follower:
             since = {} if project.status.watch_error else {"observed_at": timezone.now()}
             since = since if project.status.seen else {}
             NamespaceStatus.objects.filter(project=project).update(watch_error=error, **since)
+            project.status.watch_error = error
             wakeups.project_changed(project.pk)
 
     def _check_quota(self, project: Project, quotas: list[Obj]) -> bool:

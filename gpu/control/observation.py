@@ -22,6 +22,15 @@ from gpu.rules.pictures import take_picture
 
 logger = logging.getLogger(__name__)
 
+#: The columns that tracking reads.
+_TRACKED = [
+    *("project", "product", "name", "kind", "generation", "queue_position", "wait_until"),
+    *("state", "reason", "message", "detail", "state_since"),
+    *(f"run__{name}" for name in ("spec", "scheduling", "types", "uids", "node", "address")),
+    *(f"run__{name}" for name in ("activated_at", "sealed_at", "held_from", "exit_code")),
+    *("run__troubled_since", "run__troubled_at"),
+]
+
 
 class Observer:
     def __init__(self, installation: str, error_of: Callable[[str, Collection[str]], str]) -> None:
@@ -38,8 +47,8 @@ class Observer:
         `snapshot` must have been taken before this call. The rows read here are then at least as
         new, so every object that it holds belongs to a run that they know of.
         """
-        unread = ("spec", "demand", "run__terms", "run__log_tail")
-        workloads = list(project.workloads.holding().select_related("run").defer(*unread))
+        holding = project.workloads.holding().order_by()
+        workloads = list(holding.select_related("run").only(*_TRACKED))
         objects = [obj for name, group in snapshot.items() if name != "Event" for obj in group]
         owned = self._sort(project, workloads, objects)
         unseen = {name for w in workloads if w.run for name in w.run.types} - snapshot.keys()
@@ -88,14 +97,16 @@ class Observer:
     def _record_picture(self, project: Project, strangers: list[Obj], error: str) -> float:
         meters = {p.slug: partial(p.mechanism.units_in, p.offer) for p in self.catalog}
         picture = take_picture(strangers, self.installation, dict(meters))
-        if (picture.to_json(), error) != (project.status.seen, project.status.watch_error):
+        seen, status = picture.to_json(), project.status
+        if (seen, error) != (status.seen, status.watch_error):
             with transaction.atomic():
                 lock_project(project.pk)
                 NamespaceStatus.objects.filter(project=project).update(
-                    seen=picture.to_json(), observed_at=timezone.now(), watch_error=error
+                    seen=seen, observed_at=timezone.now(), watch_error=error
                 )
                 serve_queue(lock_project(project.pk))
                 wakeups.project_changed(project.pk)
+            status.seen, status.watch_error = seen, error
         if not picture.orphans:
             return NEVER
         self._reminders.send(wakeups.remove_leftovers, project.pk, every=15)

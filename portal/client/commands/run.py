@@ -33,6 +33,7 @@ def run_options(parser: ArgumentParser) -> None:
     add("--cpu", help="cores, such as 2 or 500m")
     add("--memory", help="RAM, such as 16Gi")
     add("-e", "--env", type=variable, action="append", metavar="NAME=VALUE", help="can be repeated")
+    add("--secret-env", type=variable, action="append", metavar="NAME=SECRET", help="likewise")
     add("--port", type=int, help="a service counts as running once this answers")
     add("--health-path", metavar="PATH", help="what to ask for on that port")
     add("--retries", type=int, metavar="N", help="how many more times a failed job is tried")
@@ -77,6 +78,8 @@ def launch_body(options: Namespace) -> Json:
         body["generate_name"] = suggest(body["kind"])
     if options.env:
         body["env"] = dict(options.env)
+    if options.secret_env:
+        body["secret_env"] = dict(options.secret_env)
     match options.command:
         case [script] if len(script.split()) > 1:
             body["command"] = script
