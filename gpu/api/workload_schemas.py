@@ -4,6 +4,7 @@ from typing import Any
 
 from rest_framework import serializers
 
+from gpu.actions.logs import DEFAULT_LINES, MAX_LINES
 from gpu.api.fields import Command, Input, Text
 from gpu.models import Run, Workload, WorkloadEvent
 from gpu.rules.definitions import WHOLE_NUMBER
@@ -57,6 +58,12 @@ class Start(Input):
     queue = serializers.BooleanField(
         default=False, help_text="Wait for the project's entitlement instead of being refused."
     )
+
+
+class LogQuery(Input):
+    tail = _whole(f"Lines. {DEFAULT_LINES} by default.", min_value=1, max_value=MAX_LINES)
+    worker = _whole("A job's worker, from 0. By default one that has failed, or else the first.")
+    previous = serializers.BooleanField(required=False, help_text="From before the last restart.")
 
 
 class Again(Start):

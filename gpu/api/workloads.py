@@ -10,9 +10,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.reverse import reverse
 
-from gpu.actions import lifecycle, logs
+from gpu.actions import lifecycle
 from gpu.actions.drafts import LaunchRequest, manifest_of
 from gpu.actions.launches import launch_again, launch_workload
+from gpu.actions.logs import read_log
 from gpu.actions.previews import preview_launch
 from gpu.api import workload_schemas as schemas
 from gpu.api.base import PAGING, UUID, Resource
@@ -139,18 +140,14 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
 
     @extend_schema(
         responses={(200, "text/plain"): str},
-        parameters=[OpenApiParameter("tail", int, default=logs.DEFAULT_LINES)],
+        parameters=[schemas.LogQuery],
     )
-    @action(detail=True, parameters=("tail",))
+    @action(detail=True, parameters=tuple(schemas.LogQuery().fields))
     def logs(self, request: Request, pk: str) -> HttpResponse:
         """The end of the log. It is empty until a container has started."""
-        workload, tail = (
-            self.get_object(),
-            request.query_params.get("tail", str(logs.DEFAULT_LINES)),
-        )
-        if not (tail.isdecimal() and len(tail) < 9 and 1 <= int(tail) <= logs.MAX_LINES):
-            raise Invalid({"tail": f"Ask for 1 to {logs.MAX_LINES} lines."})
-        return HttpResponse(logs.read_log(workload, int(tail)), "text/plain; charset=utf-8")
+        workload, query = self.get_object(), schemas.LogQuery(data=request.query_params.dict())
+        query.is_valid(raise_exception=True)
+        return HttpResponse(read_log(workload, **query.validated_data), "text/plain; charset=utf-8")
 
     @extend_schema(responses={(200, "application/yaml"): str})
     @action(detail=True)

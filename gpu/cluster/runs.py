@@ -1,7 +1,8 @@
 """Live reads of one run's objects."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 from django.utils import timezone
 
@@ -14,6 +15,16 @@ from gpu.rules.diagnosis.outcomes import culprit, rank_of
 from gpu.rules.objects import Obj, created, dig, is_deleting, name_of, type_of, uid_of
 from gpu.rules.ownership import Identity, of_kind, sort_by_run
 from gpu.rules.states import Kind
+
+
+@dataclass(frozen=True)
+class LogRequest:
+    lines: int
+    max_bytes: int
+    #: A job's worker, by rank. None means one that has failed, or else the first.
+    worker: int | None = None
+    #: The container before the last restart.
+    previous: bool = False
 
 
 class LiveRun:
@@ -57,26 +68,22 @@ class LiveRun:
         contact = self.workload.project.cluster.contact
         return Scene(timezone.now(), objects, definition=self.run.definition, contact=contact)
 
-    def log(self, objects: list[Obj], *, lines: int, max_bytes: int) -> str | None:
-        """The end of a failed worker's log, or else the first's. None if none has started."""
+    def log(self, objects: list[Obj], wanted: LogRequest) -> str:
+        """The end of a log. Empty if that container has not started."""
         placed = [pod for pod in of_kind(objects, "Pod") if dig(pod, "spec", "nodeName")]
-        if not placed:
-            return None
-        first_worker = max(placed, key=lambda pod: (rank_of(pod) == "0", created(pod)))
-        pod = culprit(self.scene(placed)) or first_worker
+        rank = str(wanted.worker or 0)
+        newest = max((pod for pod in placed if rank_of(pod) == rank), key=created, default=None)
+        pod = (wanted.worker is None and culprit(self.scene(placed))) or newest
+        if pod is None:
+            return ""
         # A launcher pod's other containers log KubeVirt's own doings.
         container = "guest-console-log" if self.workload.kind == Kind.VM else ""
-
-        def read(*, previous: bool) -> str:
-            return self.kube.log_tail(pod, container, lines, max_bytes, previous=previous)
-
+        read = partial(self.kube.log_tail, pod, container, wanted.lines, wanted.max_bytes)
         try:
-            text = read(previous=False)
+            text = "" if wanted.previous else read(previous=False)
             # If it has only just restarted, what matters is how the last attempt went.
-            return (
-                read(previous=True) if not text and container_of(pod).get("restartCount") else text
-            )
+            return text or (read(previous=True) if container_of(pod).get("restartCount") else "")
         except ClusterError as error:
             if error.status in (400, 404):
-                return None
+                return ""
             raise

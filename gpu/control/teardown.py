@@ -9,7 +9,7 @@ from gpu.actions.admission import next_due, serve_queue
 from gpu.actions.lifecycle import locked, releasing
 from gpu.actions.transitions import storable, transition
 from gpu.cluster.errors import ClusterError
-from gpu.cluster.runs import LiveRun
+from gpu.cluster.runs import LiveRun, LogRequest
 from gpu.control.records import note_pods
 from gpu.models import Workload
 from gpu.rules.controllers import DISK_KIND
@@ -19,8 +19,7 @@ from gpu.rules.objects import Obj, controller_of, is_deleting, name_of, uid_of
 from gpu.rules.ownership import of_kind
 from gpu.rules.states import Kind, State
 
-KEPT_LINES = 500
-KEPT_BYTES = 64 * 1024
+_KEPT = LogRequest(lines=500, max_bytes=64 * 1024)
 _LOG_PATIENCE = timedelta(seconds=30)
 
 
@@ -81,7 +80,7 @@ def _preserve(live: LiveRun, objects: list[Obj]) -> None:
     note_pods(run, live.scene(objects))
     try:
         if not any(map(node_is_lost, pods)):
-            run.log_tail = storable(live.log(pods, lines=KEPT_LINES, max_bytes=KEPT_BYTES) or "")
+            run.log_tail = storable(live.log(pods, _KEPT))
     except ClusterError as error:
         # A job's log is its result, and is worth a short wait. None may keep a GPU for long.
         waited = timezone.now() - live.workload.state_since

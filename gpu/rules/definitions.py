@@ -140,6 +140,16 @@ def parse_env_lines(text: str) -> dict[str, str]:
     return env
 
 
+def doubt_about(env: dict[str, str]) -> str:
+    """In a `.env` file, quotes and trailing comments are not part of a value. Here they are."""
+    for name, value in env.items():
+        if re.fullmatch(r"""\s*(["']).*\1\s*""", value):
+            return f"The quotes around {name}'s value would be part of it."
+        if re.search(r"\s#", value):
+            return f"The comment after {name}'s value would be part of it."
+    return ""
+
+
 def _clean_runtime(seconds: int | None, offer: Offer) -> int | None:
     seconds = min(DEFAULT_RUNTIME, offer.max_runtime) if seconds is None else seconds
     return _between(seconds, 1, offer.max_runtime, "The time limit, in seconds,")

@@ -66,9 +66,13 @@ def _current_context(text: str) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
         # YAML takes JSON too, but not when it is indented with tabs.
         config = json.loads(text) if text.lstrip().startswith("{") else yaml.safe_load(text)
-    except (yaml.YAMLError, RecursionError, ValueError):
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         # The parser's own message would quote the secret.
-        config = None
+        mark = getattr(error, "problem_mark", None)
+        raise BadValue(
+            f"This is not valid YAML{f' near line {mark.line + 1}' if mark else ''}. Look for a "
+            "tab, a no-break space or a Markdown fence, or paste the file afresh."
+        ) from None
     if not isinstance(dig(config, "contexts"), list):
         raise BadValue("This is neither a bearer token nor a kubeconfig.")
     current = config.get("current-context")
@@ -84,7 +88,7 @@ def _named(config: dict[str, Any], kind: str, name: object) -> dict[str, Any]:
     for entry in entries if isinstance(entries, list) and isinstance(name, str) else []:
         if dig(entry, "name") == name and isinstance(entry.get(kind), dict):
             return dict(entry[kind])
-    raise BadValue(f"This kubeconfig does not say which {kind} to use. Set its current-context.")
+    raise BadValue(f"This kubeconfig's current-context leads to no {kind} that it has.")
 
 
 def _decode(data: object) -> str:

@@ -9,7 +9,14 @@ from django import forms
 
 from gpu.models import Product, ReadyImage, Workload
 from gpu.models.accounts import catalog_of
-from gpu.rules.definitions import DEFAULT_RUNTIME, FIELDS, WHOLE_NUMBER, Definition, parse_env_lines
+from gpu.rules.definitions import (
+    DEFAULT_RUNTIME,
+    FIELDS,
+    WHOLE_NUMBER,
+    Definition,
+    doubt_about,
+    parse_env_lines,
+)
 from gpu.rules.durations import in_words, typed_duration
 from gpu.rules.names import MAX_NAME
 from gpu.rules.refusals import BadValue, Refusal
@@ -98,6 +105,21 @@ class DefinitionForm(PortalForm):
                     self.cleaned_data[name] = parse(self.cleaned_data[name])
                 except BadValue as error:
                     self.add_error(name, str(error))
+        env = self.cleaned_data.get("env")
+        if isinstance(env, dict) and self._edited("env") and (doubt := doubt_about(env)):
+            order = list(self.fields)
+            keep = forms.BooleanField(label="Keep them in the values", required=False)
+            self.fields["env_as_typed"] = keep
+            self.order_fields([*order[: order.index("env") + 1], "env_as_typed"])
+            if "env_as_typed" not in self.data:
+                self.add_error("env", f"{doubt} Remove that, or tick the box below.")
+
+    def _edited(self, name: str) -> bool:
+        if name not in self.fields or self.fields[name].disabled:
+            return False
+        before = self.initial.get(name)
+        sent = str(self.data.get(name, "")).replace("\r\n", "\n")
+        return sent != ("" if before is None else str(before))
 
     @property
     def typed(self) -> dict[str, Any]:
@@ -192,10 +214,3 @@ class EditForm(DefinitionForm):
         """Only what was changed, so that a command given as a list stays one."""
         typed = {name: value for name, value in super().typed.items() if self._edited(name)}
         return typed | ({"args": []} if "command" in typed else {})
-
-    def _edited(self, name: str) -> bool:
-        if name not in self.fields or self.fields[name].disabled:
-            return False
-        before = self.initial.get(name)
-        sent = str(self.data.get(name, "")).replace("\r\n", "\n")
-        return sent != ("" if before is None else str(before))

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 
 from gpu.actions.drafts import manifest_of
 from gpu.actions.lifecycle import release_workload, start_workload, stop_workload
-from gpu.actions.logs import read_log
+from gpu.actions.logs import DEFAULT_LINES, MAX_LINES, read_log
 from gpu.actions.permissions import require_manager
 from gpu.models import Workload
 from gpu.rules.refusals import Forbidden, QuotaExceeded, Refusal, Unavailable
@@ -49,6 +49,8 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     workload = find_workload(request, pk)
     context = _context(request, workload)
     context["can_manage"] = workload.is_managed_by(actor_of(request), context["role"])
+    workers = workload.definition.workers
+    context["workers"] = [str(rank) for rank in range(workers)] if workers > 1 else []
     context["events"] = workload.events.order_by("-id")[:_TIMELINE]
     return render(request, "workloads/detail.html", context)
 
@@ -57,21 +59,34 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
 def log(request: HttpRequest, pk: UUID) -> HttpResponse:
     """A part of the workload's page when htmx asks, and otherwise plain text."""
     workload = find_workload(request, pk)
+    worker = request.GET.get("worker", "")[:4]
+    download = "download" in request.GET
     try:
-        text, problem = read_log(workload), ""
-    except Unavailable as refusal:
-        text, problem = "", refusal.detail
+        text = read_log(
+            workload,
+            tail=MAX_LINES if download else DEFAULT_LINES,
+            worker=int(worker) if worker.isdecimal() else None,
+            previous="previous" in request.GET,
+        )
+        problem, status = "", 200
+    except Refusal as refusal:
+        text, problem, status = "", refusal.detail, 503 if isinstance(refusal, Unavailable) else 404
     if "HX-Request" in request.headers:
         context = {"workload": workload, "text": text, "problem": problem}
         return render(request, "workloads/_log.html", context)
-    return HttpResponse(problem or text, "text/plain; charset=utf-8", 503 if problem else 200)
+    response = HttpResponse(problem or text, "text/plain; charset=utf-8", status)
+    return _attached(response, f"{workload.name}.log") if download and not problem else response
 
 
 @login_required
 def manifest(request: HttpRequest, pk: UUID) -> HttpResponse:
     workload = find_workload(request, pk)
     response = HttpResponse(to_yaml(manifest_of(workload)), "application/yaml; charset=utf-8")
-    response["Content-Disposition"] = str(content_disposition_header(True, f"{workload.name}.yaml"))
+    return _attached(response, f"{workload.name}.yaml")
+
+
+def _attached(response: HttpResponse, filename: str) -> HttpResponse:
+    response["Content-Disposition"] = str(content_disposition_header(True, filename))
     return response
 
 

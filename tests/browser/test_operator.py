@@ -1,5 +1,6 @@
 """An operator's day, in Chromium."""
 
+import pytest
 from playwright.sync_api import expect
 
 from portal.sandbox.nodes.cards import Card, plugin_labels
@@ -52,6 +53,7 @@ def test_testing_a_clusters_connection_and_looking_at_a_product(sign_in):
     assert_accessible(page)
 
 
+@pytest.mark.slow
 def test_a_new_card_is_discovered_and_confirmed(sign_in, kube):
     labels = plugin_labels(Card("NVIDIA B200", 183359), 8)
     add_plugin_node(kube, "b200", resources={"nvidia.com/gpu": 8}, labels=labels)

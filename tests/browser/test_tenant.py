@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 import yaml
 from playwright.sync_api import expect
 
@@ -80,6 +81,12 @@ def test_a_crash_is_read_mended_and_restarted_on_a_dark_phone(lab, sign_in):
     page = sign_in("tenant", color_scheme="dark", viewport={"width": 360, "height": 740})
     page.goto(f"/workloads/{workload['id']}/")
     expect(page.locator("#log")).to_contain_text("oops")
+    page.get_by_role("link", name="Before the last restart").click()
+    expect(page.locator("#log")).to_contain_text("oops")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download log").click()
+    assert Path(download.value.path()).read_text() == "oops\n"
+    page.goto(f"/workloads/{workload['id']}/")
     page.get_by_text("What Kubernetes says").press("Enter")
     assert_accessible(page)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -94,6 +101,7 @@ def test_a_crash_is_read_mended_and_restarted_on_a_dark_phone(lab, sign_in):
     expect(page.locator("#status")).to_contain_text("It is running.")
 
 
+@pytest.mark.slow
 def test_keyboard_focus_survives_the_replacement_of_its_region(lab, sign_in):
     lab.by_hand()
     page = sign_in("tenant")
@@ -114,6 +122,7 @@ def test_launching_and_releasing_work_without_javascript(lab, sign_in):
     lab.until(lab.workloads()[0], "released")
 
 
+@pytest.mark.slow
 def test_a_token_made_in_the_page_works_and_the_reference_needs_no_internet(sign_in, demo):
     page = sign_in("teammate")
     page.get_by_role("link", name="API tokens").click()
@@ -130,6 +139,7 @@ def test_a_token_made_in_the_page_works_and_the_reference_needs_no_internet(sign
     assert [url for url in urls if not url.startswith((demo["url"], "data:"))] == []
 
 
+@pytest.mark.slow
 def test_a_job_and_a_machine_from_the_catalog(new_lab, sign_in):
     lab = new_lab("a100-80g")
     lab.grant(1, "v100-vm")

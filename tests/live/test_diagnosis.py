@@ -56,6 +56,7 @@ def test_a_unit_taken_just_after_admission_is_blocked_by_quota_and_never_busy(sh
     assert ("pending", "waiting_for_gpu") not in lab.history(workload)
 
 
+@pytest.mark.slow
 def test_a_pod_refused_by_a_cpu_quota_is_blocked_and_starts_when_that_is_raised(shaky_lab, proxy):
     lab = shaky_lab
     activation = proxy.hold("PATCH", "/deployments/demo")
@@ -168,6 +169,7 @@ def test_a_pod_that_the_cluster_will_never_take_fails_with_the_cause(lab):
     assert (lab.everything(), lab.line()["used"]) == ([], 0)
 
 
+@pytest.mark.slow
 def test_a_new_run_does_not_inherit_the_last_runs_trouble(lab):
     workload = lab.launch(command="exit 1")
     lab.until(workload, "pending", "crashing")

@@ -88,16 +88,18 @@ def test_a_deployment_deleted_before_its_activation_is_not_made_again(shaky_lab,
     [
         (409, {"reason": "Conflict", "message": "Operation cannot be fulfilled on resourcequotas"}),
         (403, "deployments.apps is forbidden: not yet ready to handle request"),
-        pytest.param(429, "slow down", marks=pytest.mark.slow),
-        pytest.param(500, "etcd is busy", marks=pytest.mark.slow),
+        (429, "slow down"),
+        (500, "etcd is busy"),
     ],
 )
+@pytest.mark.slow
 def test_a_passing_refusal_is_retried(shaky_lab, proxy, status, body):
     refusal = proxy.answer("POST", "/deployments", status, body)
     shaky_lab.run()
     assert refusal.hits == 1
 
 
+@pytest.mark.slow
 def test_a_failed_read_does_not_confirm_a_release(shaky_lab, proxy):
     workload = shaky_lab.run()
     proxy.answer("GET", r"/resourceclaims\?labelSelector", 503, times=None)

@@ -28,7 +28,8 @@ def test_a_job_runs_once_reports_its_code_and_gives_the_gpu_back(
     assert ok(lab.api.post(f"workloads/{job['id']}/start/"), 409)["code"] == "invalid_state"
 
 
-@pytest.mark.parametrize("product", [pytest.param("mi300x", marks=pytest.mark.slow), "roomy"])
+@either
+@pytest.mark.slow
 def test_a_job_is_retried_when_asked(new_lab, product):
     lab = new_lab(product)
     job = lab.until(lab.launch(kind="job", command="sleep 0.5; exit 2", retries=1), "failed")
@@ -36,6 +37,7 @@ def test_a_job_is_retried_when_asked(new_lab, product):
 
 
 @either
+@pytest.mark.slow
 def test_a_job_is_ended_at_its_time_limit(new_lab, product):
     lab = new_lab(product)
     job = lab.launch(kind="job", command="echo begun; sleep 3600", max_runtime=2)
@@ -114,9 +116,9 @@ def test_waiting_for_a_gpu_does_not_use_up_the_time_limit(new_lab):
     lab.until(job, "succeeded")
 
 
-@pytest.mark.parametrize("count", [10, pytest.param(50, marks=pytest.mark.slow)])
-def test_queued_jobs_start_in_order_and_never_more_than_four_at_once(new_lab, count):
-    lab = new_lab("mi300x", grant=0)
+@pytest.mark.slow
+def test_fifty_queued_jobs_start_in_order_and_never_more_than_four_at_once(new_lab):
+    lab, count = new_lab("mi300x", grant=0), 50
     jobs = [
         lab.launch(f"job-{n}", kind="job", command="sleep 0.3", queue=True) for n in range(count)
     ]
@@ -142,6 +144,7 @@ def test_queued_jobs_start_in_order_and_never_more_than_four_at_once(new_lab, co
     assert admitted == sorted(admitted)
 
 
+@pytest.mark.slow
 def test_one_failed_read_does_not_lose_a_jobs_log(shaky_lab, proxy):
     hiccup = proxy.answer("GET", "/log$", 500)
     job = shaky_lab.until(shaky_lab.launch(kind="job", command="echo the result"), "succeeded")

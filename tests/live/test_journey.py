@@ -134,3 +134,13 @@ def test_changing_the_tag_of_a_pinned_image_pins_the_new_tag(new_lab):
     edit = {"image": workload["image"].replace("3.11", "3.12", 1)}
     edited = ok(lab.api.patch(f"workloads/{workload['id']}/", json=edit))
     assert edited["image"] == lab.launch("other", queue=True, image="python:3.12")["image"]
+
+
+@pytest.mark.slow
+def test_the_log_from_before_a_restart_is_told_from_the_present_one(lab):
+    workload = lab.launch(command="echo begun; sleep 2; echo crashed; exit 1")
+    eventually(lambda: lab.log(workload) == "begun\n")
+    assert lab.log(workload, previous=True) == ""
+
+    eventually(lambda: lab.log(workload, previous=True) == "begun\ncrashed\n")
+    assert lab.log(workload, previous=True, tail=1) == "crashed\n"

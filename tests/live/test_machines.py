@@ -43,6 +43,7 @@ def test_a_machine_shows_its_address_and_keeps_its_disk_until_it_is_released(lab
     eventually(lambda: disks(lab) == lab.objects("secrets") == [])
 
 
+@pytest.mark.slow
 def test_a_machine_waits_for_a_card_and_a_release_takes_the_disk_too(lab):
     first = lab.run("first", gpus=2, **UBUNTU)
     second = lab.until(lab.launch("second", **UBUNTU), "pending", "waiting_for_gpu")
@@ -64,6 +65,7 @@ def test_a_machine_halted_from_outside_is_put_back_and_one_deleted_keeps_its_dis
     eventually(lambda: disks(lab) == [])
 
 
+@pytest.mark.slow
 def test_a_machine_over_quota_is_not_left_looking_as_if_it_were_starting(lab):
     lab.by_hand()
     machine = lab.until(lab.launch(**UBUNTU), "pending", "starting")

@@ -93,6 +93,7 @@ def test_a_release_is_not_done_until_the_node_has_finished_the_pod(new_lab):
     lab.until(workload, "released")
 
 
+@pytest.mark.slow
 def test_a_claim_kept_by_a_finalizer_is_named_and_keeps_the_workload_releasing(lab, orm):
     workload = lab.run()
     (claim,) = lab.objects("resourceclaims")

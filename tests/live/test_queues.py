@@ -1,5 +1,7 @@
 """Jobs through Kueue and Volcano. Neither can run here, so the tests play their controllers."""
 
+import pytest
+
 from tests.support import statuses
 from tests.support.lab import ok
 from tests.support.waiting import eventually
@@ -37,6 +39,7 @@ class Kueue:
         )
 
 
+@pytest.mark.slow
 def test_a_job_waits_for_kueue_shows_its_place_and_says_when_it_is_preempted(new_lab, proxy):
     lab = new_lab("mi300x-proxied", cluster="proxied", local_queue="team")
     job = lab.launch(kind="job", command="sleep 3600")
@@ -80,6 +83,10 @@ def test_a_gang_runs_on_borrowed_room_and_its_workers_know_their_ranks(new_lab):
     master = f"demo-0.{service['metadata']['name']}"
     assert logs == {f"{rank} of 3 at {master}\n" for rank in range(3)}
     assert lab.log(job) == f"0 of 3 at {master}\n"
+    assert lab.log(job, worker=2) == f"2 of 3 at {master}\n"
+    assert list(ok(lab.api.get(f"workloads/{job['id']}/logs/?worker=3"), 400)["errors"]) == [
+        "worker"
+    ]
 
     lab.until(lab.act(job, "release"), "released")
     eventually(lambda: lab.objects("services") == [])

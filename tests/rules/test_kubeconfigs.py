@@ -70,3 +70,9 @@ def test_a_client_certificate_is_kept_with_its_key():
 def test_what_cannot_be_stored_safely_is_refused(given, cause):
     with pytest.raises(BadValue, match=cause):
         parse_credentials(yaml.safe_dump(given))
+
+
+def test_broken_yaml_is_refused_with_its_line_and_without_the_secret():
+    with pytest.raises(BadValue, match="near line 2") as refusal:
+        parse_credentials("users:\n\ttoken: s3cret")
+    assert "s3cret" not in str(refusal.value)

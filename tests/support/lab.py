@@ -79,8 +79,8 @@ class Lab:
         events = ok(self.api.get(f"workloads/{workload['id']}/events/"))["results"]
         return [(event["state"], event["reason"]) for event in events]
 
-    def log(self, workload):
-        response = self.api.get(f"workloads/{workload['id']}/logs/")
+    def log(self, workload, **query):
+        response = self.api.get(f"workloads/{workload['id']}/logs/", params=query)
         assert response.status_code == 200, response.text
         return response.text
 

@@ -63,6 +63,18 @@ def test_env_lines_are_read_as_people_paste_them(cast):
     assert Workload.objects.get().definition.env == {"A": "1", "B": " x=y "}
 
 
+@pytest.mark.parametrize(
+    ("value", "doubt"), [('"x y"', "quotes around A"), ("x  # why", "comment after A")]
+)
+def test_what_a_dotenv_file_would_drop_is_asked_about_and_then_kept(cast, value, doubt):
+    typed = {"name": "a", "image": IMAGE, "env": f"A={value}"}
+    page = cast.browser().post(LAUNCH, typed).text
+    assert doubt in page
+    assert 'name="env_as_typed"' in page
+    cast.browser().post(LAUNCH, typed | {"env_as_typed": "on"})
+    assert Workload.objects.get().definition.env == {"A": value}
+
+
 def test_editing_one_field_leaves_the_rest_exactly_as_it_was(cast):
     workload = cast.stopped(command=["python", "a b"], args=["--x"], env={"KEY": "two\nlines"})
     browser, url = cast.browser(), f"/workloads/{workload.pk}/edit/"
