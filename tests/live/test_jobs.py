@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from gpu.rules.objects import moment
 from tests.support.lab import ok
 from tests.support.processes import frozen
 from tests.support.waiting import eventually
@@ -141,7 +142,7 @@ def test_fifty_queued_jobs_start_in_order_and_never_more_than_four_at_once(new_l
     admitted = [
         ok(lab.api.get(f"workloads/{job['id']}/runs/"))["results"][0]["admitted_at"] for job in jobs
     ]
-    assert admitted == sorted(admitted)
+    assert admitted == sorted(admitted, key=moment)
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import yaml
 
+from gpu.rules.objects import moment
 from tests.support.builders import SLICE, SLICE_KEY
 from tests.support.lab import ok
 from tests.support.waiting import eventually
@@ -56,7 +57,7 @@ def test_stopping_gives_the_gpu_back_and_starting_is_a_new_run(lab):
 
     assert lab.log(workload) == "second\n"
     first, second = ok(lab.api.get(f"workloads/{workload['id']}/runs/"))["results"]
-    assert first["held_from"] <= first["held_until"]
+    assert moment(first["held_from"]) <= moment(first["held_until"])
     assert second["held_from"] is not None
     assert second["held_until"] is None
 
