@@ -8,7 +8,6 @@ from functools import lru_cache
 from gpu.rules.refusals import BadValue
 
 MIB = 2**20
-GIB = 2**30
 
 _BINARY = {unit: 1024**power for power, unit in enumerate(["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"], 1)}
 _DECIMAL = {unit: 1000**power for power, unit in enumerate("kMGTPE", 1)}
