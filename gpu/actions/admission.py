@@ -1,5 +1,6 @@
 """Deciding who gets entitlement. Everything here runs under the project's lock."""
 
+import secrets
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
@@ -11,12 +12,13 @@ from gpu.actions.drafts import manifest_of
 from gpu.actions.transitions import transition
 from gpu.models import Project, Run, Workload
 from gpu.models.accounts import account_of, catalog_of, holding_of, scheduling_of
+from gpu.models.encryption import encrypt
 from gpu.rules.controllers import DISK_KIND, types_of_run
 from gpu.rules.entitlement import Turn, explain_turn, take_turns
 from gpu.rules.offers import Scheduling
 from gpu.rules.ownership import of_kind
 from gpu.rules.refusals import QuotaExceeded, QuotaUnknown, Refusal
-from gpu.rules.states import QuotaMode, Reason, State, Status
+from gpu.rules.states import Kind, QuotaMode, Reason, State, Status
 
 #: How long the sweep leaves a worker alone with a wake-up before it sends another.
 HEAD_START = timedelta(seconds=2)
@@ -81,6 +83,7 @@ def _admit(workload: Workload, scheduling: Scheduling) -> None:
         terms=asdict(workload.product.offer),
         scheduling=asdict(scheduling),
         types=types_of_run(manifest),
+        sealed_app_token=encrypt(secrets.token_hex(32)) if workload.kind == Kind.NOTEBOOK else "",
     )
     transition(
         workload,

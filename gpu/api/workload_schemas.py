@@ -9,6 +9,7 @@ from gpu.api.fields import Command, Input, Text
 from gpu.models import Run, Workload, WorkloadEvent
 from gpu.rules.definitions import WHOLE_NUMBER
 from gpu.rules.names import MAX_NAME
+from gpu.rules.states import Kind
 
 
 def _whole(help_text: str, **options: Any) -> serializers.IntegerField:
@@ -22,7 +23,7 @@ class DefinitionFields(Input):
 
     image = serializers.CharField(allow_blank=True, help_text="A tag is pinned to its digest.")
     kind = serializers.CharField(
-        required=False, help_text="`service` (the default), `job` or `vm`."
+        required=False, help_text="`service` (the default), `notebook`, `job` or `vm`."
     )
     command = Command(
         required=False,
@@ -136,7 +137,8 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
         return super().get_fields() | definition
 
     def get_address(self, workload: Workload) -> str | None:
-        return (workload.run.address if workload.run and workload.is_active else "") or None
+        reachable = workload.is_active and workload.definition.kind == Kind.VM
+        return (workload.run.address if workload.run and reachable else "") or None
 
     def get_node(self, workload: Workload) -> str | None:
         return (workload.run and workload.run.node) or None

@@ -41,7 +41,7 @@ class Backend(ABC):
     label: str
     #: One line that helps an operator to choose it.
     summary: str
-    kinds: tuple[Kind, ...] = (Kind.SERVICE, Kind.JOB)
+    kinds: tuple[Kind, ...] = (Kind.SERVICE, Kind.NOTEBOOK, Kind.JOB)
     settings: tuple[Setting, ...]
     #: The settings that say which hardware a product is on.
     hardware_settings: tuple[str, ...]

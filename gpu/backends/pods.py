@@ -5,15 +5,18 @@ from typing import Any
 
 from gpu.backends.base import Order
 from gpu.rules import quantities
-from gpu.rules.definitions import Definition
+from gpu.rules.definitions import TOKEN_VARIABLE, Definition
 from gpu.rules.objects import Obj
 from gpu.rules.offers import Offer
+from gpu.rules.states import Kind
 
 CONTAINER = "workload"
 NONROOT = 65532
 NVIDIA = "nvidia.com/gpu"
 #: The starts of the names of a run's own Secrets.
 ENV_SECRET, PULL_SECRET = "env", "pull"
+#: The key of a notebook's token in the first of them. No project secret can have this name.
+TOKEN_KEY = ".token"
 HOME = "/home/user"
 
 
@@ -71,10 +74,14 @@ def _pull_secret(order: Order) -> Obj:
 
 def _container(order: Order) -> Obj:
     definition, source = order.definition, order.identity.name_for(ENV_SECRET)
+    keys = dict(definition.secret_env)
+    # A download has no Secret to go with it, so Jupyter makes up a token and logs it.
+    if definition.kind == Kind.NOTEBOOK and order.identity.run:
+        keys[TOKEN_VARIABLE] = TOKEN_KEY
     # One by one, because a shared slice's contract forbids `envFrom`.
     secret_env = [
         {"name": variable, "valueFrom": {"secretKeyRef": {"name": source, "key": key}}}
-        for variable, key in sorted(definition.secret_env.items())
+        for variable, key in sorted(keys.items())
     ]
     size = {"cpu": definition.cpu, "memory": definition.memory}
     # The uid has no passwd entry, so programs can learn a home and a user name only from here.
@@ -100,12 +107,22 @@ def _container(order: Order) -> Obj:
 
 
 def _command(definition: Definition) -> Obj:
+    command = definition.command
+    if definition.kind == Kind.NOTEBOOK and not command:
+        command = _jupyter_lab(definition)
     parts = (
-        {"command": ["/bin/sh", "-ec"], "args": [definition.command]}
-        if isinstance(definition.command, str)
-        else {"command": definition.command or [], "args": definition.args}
+        {"command": ["/bin/sh", "-ec"], "args": [command]}
+        if isinstance(command, str)
+        else {"command": command or [], "args": definition.args}
     )
     return {key: list(map(literal, words)) for key, words in parts.items() if words}
+
+
+def _jupyter_lab(definition: Definition) -> list[str]:
+    return [
+        *("jupyter", "lab", "--no-browser", "--ip=0.0.0.0", f"--port={definition.port}"),
+        *(f"--ServerApp.root_dir={HOME}", "--ServerApp.allow_remote_access=True"),
+    ]
 
 
 def _port(definition: Definition) -> Obj:

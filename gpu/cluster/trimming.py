@@ -51,6 +51,7 @@ _SHAPES: dict[str, Shape] = {
         ),
         status=_keep(
             "phase",
+            "podIP",
             "startTime",
             "reason",
             "message",

@@ -40,6 +40,13 @@ ADD_ON_RULES = [
     _rule("cdi.kubevirt.io", ["datavolumes"], [*_READ, "create", "delete"]),
 ]
 
+#: Namespaced too. Without one of these, the page says which feature is missing.
+OPTIONAL_RULES = [
+    # A WebSocket is opened by GET, and newer API servers ask for `create` as well.
+    _rule("", ["pods/portforward", "pods/exec"], ["get", "create"]),
+    _rule("", ["persistentvolumeclaims"], ["get", "create", "patch", "delete"]),
+]
+
 #: What managed mode needs besides. Nothing here can delete a namespace.
 MANAGED_RULES = [
     _rule("", ["namespaces"], ["get", "create"]),
@@ -58,7 +65,7 @@ def managed_rbac() -> list[Obj]:
         *_grant(
             "ClusterRole",
             {"name": NAME},
-            NAMESPACED_RULES + ADD_ON_RULES + MANAGED_RULES,
+            NAMESPACED_RULES + ADD_ON_RULES + OPTIONAL_RULES + MANAGED_RULES,
             NAMESPACE,
         ),
     ]
@@ -70,7 +77,7 @@ def external_rbac(namespaces: list[str]) -> list[Obj]:
         _grant(
             "Role",
             {"name": NAME, "namespace": namespace},
-            NAMESPACED_RULES + ADD_ON_RULES,
+            NAMESPACED_RULES + ADD_ON_RULES + OPTIONAL_RULES,
             namespaces[0],
         )
         for namespace in namespaces

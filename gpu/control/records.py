@@ -6,7 +6,7 @@ from gpu.models import Run
 from gpu.rules.diagnosis import Scene
 from gpu.rules.diagnosis.containers import last_exit
 from gpu.rules.diagnosis.machines import address_of_machine
-from gpu.rules.objects import condition, dig, is_deleting, moment
+from gpu.rules.objects import condition, dig, is_deleting, moment, name_of
 from gpu.rules.states import Kind
 
 
@@ -21,16 +21,27 @@ def update_run(run: Run, **values: Any) -> None:
 def note_pods(run: Run, scene: Scene) -> None:
     placed = [pod for pod in scene.pods if dig(pod, "spec", "nodeName")]
     if not placed:
+        update_run(run, pod="", address="")
         return
     scheduled = moment(condition(placed[0], "PodScheduled").get("lastTransitionTime"))
     newest = placed[-scene.definition.workers :]
     seen: dict[str, Any] = {
         "node": ", ".join(sorted({pod["spec"]["nodeName"] for pod in newest}))[:253],
         "held_from": run.held_from or scheduled or scene.now,
-        "address": address_of_machine(scene)[:64],
     }
+    if scene.definition.kind == Kind.VM:
+        seen["address"] = address_of_machine(scene)[:64]
+    elif scene.definition.port:
+        # Once a pod is on its way out, its address may be given to another.
+        serving = placed[-1] in scene.live_pods
+        seen["pod"] = name_of(placed[-1]) if serving else ""
+        seen["address"] = (serving and dig(placed[-1], "status", "podIP")) or ""
     # A job's exit code is its outcome's, and the signal that stops a pod on request is none.
     ended = last_exit(placed[-1])
-    if scene.definition.kind == Kind.SERVICE and ended and not is_deleting(placed[-1]):
+    if (
+        scene.definition.kind in (Kind.SERVICE, Kind.NOTEBOOK)
+        and ended
+        and not is_deleting(placed[-1])
+    ):
         seen["exit_code"] = ended.get("exitCode")
     update_run(run, **seen)

@@ -24,6 +24,7 @@ def secrets_of(live: LiveRun) -> list[Obj]:
         raise SecretUnusable(f"The secret “{missing[0]}” was deleted before it could start.")
     try:
         values = {name: stored[name].reveal() for name in definition.secret_env.values()}
+        values |= {pods.TOKEN_KEY: live.run.app_token} if live.run.sealed_app_token else {}
         made = [_secret(live, pods.ENV_SECRET, "Opaque", values)] if values else []
         if login := stored.get(definition.pull_secret):
             # Kubelets know Docker Hub by its first address.

@@ -22,6 +22,7 @@ _REMOVED = Status(
 )
 _AFTERMATH = {
     Kind.SERVICE: "Launch it again if you need it.",
+    Kind.NOTEBOOK: "Launch it again if you need it.",
     Kind.JOB: "Its result was not seen, and it has not been run again.",
     Kind.VM: "Its disk is kept until you release it here.",
 }

@@ -63,6 +63,12 @@ class Cluster(models.Model):
     context = models.CharField(
         max_length=200, blank=True, help_text="For a kubeconfig file. Empty means its current one."
     )
+    direct_pods = models.BooleanField(
+        "reach pods directly",
+        default=False,
+        help_text="For a portal that runs in this cluster. Otherwise notebooks and services are "
+        "reached by port-forward, through the API server.",
+    )
 
     quota_mode = models.CharField(
         max_length=20,

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from gpu.backends import BACKENDS, Backend
 from gpu.backends.base import Order
+from gpu.models.encryption import decrypt
 from gpu.models.workloads import Workload
 from gpu.rules.controllers import CONTROLLER_KINDS
 from gpu.rules.definitions import Definition
@@ -40,9 +41,14 @@ class Run(models.Model):
     troubled_at = models.DateTimeField(null=True)
     #: When its exit code and log were saved, ahead of the deletion of its objects.
     preserved_at = models.DateTimeField(null=True)
+    #: Roughly when a person or a script last worked with it through the gateway.
+    active_at = models.DateTimeField(null=True)
 
     node = models.CharField(max_length=253, blank=True)
+    #: The pod that serves its port, and the IP address of that pod or of its virtual machine.
+    pod = models.CharField(max_length=253, blank=True)
     address = models.CharField(max_length=64, blank=True)
+    sealed_app_token = models.TextField(blank=True, editable=False)
     exit_code = models.IntegerField(null=True)
     log_tail = models.TextField(blank=True)
 
@@ -68,6 +74,11 @@ class Run(models.Model):
     @property
     def mechanism(self) -> Backend:
         return BACKENDS[self.terms["backend"]]
+
+    @property
+    def app_token(self) -> str:
+        """What closes a notebook to other pods. Empty for any other kind."""
+        return self.sealed_app_token and decrypt(self.sealed_app_token)
 
     @property
     def may_have_pods(self) -> bool:

@@ -21,6 +21,10 @@ MAX_WORKERS = 256
 MAX_RETRIES = 10
 DEFAULT_RUNTIME = 24 * 3600
 
+NOTEBOOK_PORT = 8888
+#: Jupyter reads its token from this variable. The portal makes one for each run of a notebook.
+TOKEN_VARIABLE = "JUPYTER_TOKEN"
+
 WHOLE_NUMBER = "Give a whole number."
 
 _ENV_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
@@ -38,7 +42,8 @@ _RESERVED_ENV = re.compile(
 class Definition:
     image: str
     kind: str = Kind.SERVICE
-    #: A string is a shell script, a list is run directly, None keeps the image's own.
+    #: A string is a shell script, and a list is run directly. None keeps the image's own or, for
+    #: a notebook, starts JupyterLab.
     command: str | list[str] | None = None
     args: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
@@ -68,6 +73,7 @@ _PROCESS = ("command", "args", "env", "secret_env")
 #: The fields that mean something for each kind. The rest must be left alone.
 FIELDS: dict[str, tuple[str, ...]] = {
     Kind.SERVICE: (*_COMMON, *_PROCESS, "port", "health_path"),
+    Kind.NOTEBOOK: (*_COMMON, *_PROCESS, "port", "health_path"),
     Kind.JOB: (*_COMMON, *_PROCESS, "workers", "retries", "max_runtime"),
     Kind.VM: (*_COMMON, "ssh_keys"),
 }
@@ -76,6 +82,11 @@ FIELDS: dict[str, tuple[str, ...]] = {
 def clean_definition(typed: Mapping[str, Any], offer: Offer, problems: Problems) -> Definition:
     """Fill in the product's defaults and normalise. What is wrong goes into `problems`."""
     draft = Definition(**typed)
+    if draft.kind == Kind.NOTEBOOK:
+        draft = replace(draft, port=NOTEBOOK_PORT if draft.port is None else draft.port)
+        for name in ("env", "secret_env"):
+            if TOKEN_VARIABLE in getattr(draft, name):
+                problems[name] = f"{TOKEN_VARIABLE} is reserved: the portal signs you in with it."
     cleaners: dict[str, Callable[[], object]] = {
         "image": lambda: str(parse_image(draft.image)),
         "command": lambda: clean_command(draft.command),

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 class Kind(StrEnum):
     SERVICE = "service"
+    NOTEBOOK = "notebook"
     JOB = "job"
     VM = "vm"
 

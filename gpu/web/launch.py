@@ -21,6 +21,7 @@ from gpu.web.refusals import forbidding
 
 _KINDS = {
     Kind.SERVICE: ("Service", "It runs until you stop it, and is restarted if it ends."),
+    Kind.NOTEBOOK: ("Notebook", "JupyterLab in your browser, for you alone, until you stop it."),
     Kind.JOB: ("Job", "It runs its command to the end, and then gives the GPU back by itself."),
     Kind.VM: ("Virtual machine", "A machine of your own, which runs until you stop it."),
 }

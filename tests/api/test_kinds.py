@@ -30,7 +30,7 @@ def sent(workload):
         ({"product": "whole", "gpus": 0.5}, "gpus", "whole number"),
         ({"product": "whole", "gpus": 5}, "gpus", "from 1 to 4: no machine has more"),
         ({"product": "turns", "gpus": 2}, "gpus", "exactly 1"),
-        ({"product": "whole", "kind": "vm"}, "kind", "runs only: service, job"),
+        ({"product": "whole", "kind": "vm"}, "kind", "runs only: service, notebook, job"),
         ({"product": "vm", "kind": "job"}, "kind", "runs only: vm"),
         ({"product": "vm", "kind": "vm", "command": "ls"}, "command", "not for a vm"),
         ({"product": "vm", "kind": "vm", "cpu": "1.5"}, "cpu", "whole cores"),

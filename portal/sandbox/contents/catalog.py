@@ -152,8 +152,16 @@ def ready_images(catalog: list[Product]) -> list[tuple[ReadyImage, list[Product]
         ("ROCm 6.2", "rocm/dev-ubuntu-22.04:6.2", "echo ROCm is ready", amd),
     ]
     ubuntu = ReadyImage(name="Ubuntu 24.04", kind="vm", image="quay.io/containerdisks/ubuntu:24.04")
+    jupyter = "quay.io/jupyter/pytorch-notebook:cuda12-2025-01-06"
+    notebooks = [
+        (ReadyImage(name="JupyterLab with PyTorch", kind="notebook", image=jupyter), nvidia),
+        (
+            ReadyImage(name="JupyterLab", kind="notebook", image="quay.io/jupyter/scipy-notebook"),
+            [],
+        ),
+    ]
     return [
         (ReadyImage(name=name, kind=kind, image=image, command=command + then), suited)
         for name, image, command, suited in containers
         for kind, then in {"service": "; sleep infinity", "job": ""}.items()
-    ] + [(ubuntu, [])]
+    ] + [*notebooks, (ubuntu, [])]
