@@ -91,6 +91,7 @@ def nodes(
         f"--kubeconfig={apiserver.kubeconfigs['admin']}",
         f"--certificates={certificates.key.parent}",
         f"--state={ground.directory.folder('nodes')}",
+        f"--volumes={ground.directory.folder('volumes')}",
         f"--kubelet-port={kubelet_port}",
         f"--registry-port={registry_port}",
     )

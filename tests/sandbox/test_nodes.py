@@ -1,12 +1,14 @@
 """The simulated nodes, under the real scheduler and controllers."""
 
 import hashlib
+import re
 from itertools import islice
 
 import httpx
 import pytest
 
 from portal.sandbox.kubeapi import KubeError
+from portal.sandbox.kubeconfig import read_kubeconfig
 from portal.sandbox.nodes import hardware
 from tests.support.waiting import eventually
 
@@ -94,6 +96,60 @@ def test_logs_can_be_cut_and_followed(rig):
     assert rig.log(steady, tailLines=2, limitBytes=5, follow=True) == "two\nt"
     with pytest.raises(KubeError, match="previous terminated container"):
         rig.log(steady, previous=True)
+
+
+def test_a_followed_log_grows_and_ends_with_its_container(control_plane, kube, rig):
+    pod = rig.run("echo first; sleep 1; echo second; sleep 3600; echo never")
+    rig.reaches(pod, "Running")
+    access = read_kubeconfig(control_plane.kubeconfig)
+    with httpx.stream(
+        "GET",
+        f"{access.server}{pod}/log?follow=true",
+        headers={"Authorization": f"Bearer {access.token}"},
+        verify=access.tls,
+        timeout=30,
+        trust_env=False,
+    ) as response:
+        lines = response.iter_lines()
+        assert list(islice(lines, 2)) == ["first", "second"]
+        kube.delete(pod)
+        assert list(lines) == []
+
+
+def test_a_log_can_be_resumed_from_a_timestamp(rig):
+    pod = rig.run("echo old; sleep 1.1; echo new", restart="Never")
+    rig.reaches(pod, "Succeeded")
+    _, last = rig.log(pod, timestamps=True).splitlines()
+    assert re.fullmatch(r"[-0-9]{10}T[:0-9]{8}\.[0-9]{9}Z new", last)
+    assert rig.log(pod, sinceTime=last.split()[0]) == "new\n"
+    assert rig.log(pod, sinceSeconds=3600) == "old\nnew\n"
+    eventually(lambda: rig.log(pod, sinceSeconds=1) == "")
+
+
+def test_a_server_with_a_probe_becomes_ready(kube, rig):
+    spec = rig.pod_spec('exec jupyter lab --ip=0.0.0.0 --IdentityProvider.token="$(cat token)"')
+    spec["containers"][0]["readinessProbe"] = {"httpGet": {"path": "/api", "port": 8888}}
+    pod = rig.start(spec)
+    eventually(lambda: conditions(kube.get(pod)).get("Ready") == "True")
+
+
+@pytest.mark.parametrize(
+    ("script", "grace", "exit_code"),
+    [
+        ("sleep 3600", 3600, 143),
+        ("trap '' TERM; sleep 3600", 2, 137),
+    ],
+)
+def test_a_deleted_pod_ends_within_its_grace_period(kube, rig, script, grace, exit_code):
+    spec = rig.pod_spec(script) | {"terminationGracePeriodSeconds": grace}
+    pod = kube.path_of(rig.create("v1", "Pod", "pod", spec, finalizers=["example.com/keep"]))
+    rig.reaches(pod, "Running")
+    deadline = kube.delete(pod)["metadata"]["deletionTimestamp"]
+    rig.reaches(pod, "Failed")
+    end = rig.container(pod)["state"]["terminated"]
+    assert (end["exitCode"], end["reason"]) == (exit_code, "Error")
+    assert (end["finishedAt"] >= deadline) == (exit_code == 137)
+    kube.patch(pod, {"metadata": {"finalizers": None}})
 
 
 def test_foreground_deletion_takes_pod_and_claim_with_it(kube, rig):

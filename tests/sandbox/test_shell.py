@@ -55,6 +55,21 @@ def test_prints_and_exits_as_a_real_shell_does(script, flags):
     assert simulated.duration == 0
 
 
+@pytest.mark.parametrize(
+    ("script", "own_arguments"),
+    [
+        ('[ -d "$HOME" ] || exit 1\nexec "$@"\n', []),
+        ('a=$1 b=$2; shift 2\nif [ "$a" ]; then c=$(echo $1); fi\nshift\nexec "$@"', list("abc")),
+    ],
+)
+def test_a_wrapper_hands_over_to_its_command(script, own_arguments):
+    argv = ["/bin/sh", "-c", script, "wrapper", *own_arguments, "sh", "-c", "echo hi; exit 3"]
+    real = subprocess.run(argv, capture_output=True, text=True)
+    simulated = trace_command(argv, {}, list)
+    assert (printed(simulated), simulated.exit_code) == (real.stdout, real.returncode)
+    assert real.returncode == 3
+
+
 def test_sleep_delays_what_follows():
     result = trace("echo a; sleep 1.5; echo b; sleep 2m; exit 4")
     assert result.output == [(0, "a\n"), (1.5, "b\n")]

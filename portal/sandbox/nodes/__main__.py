@@ -12,6 +12,7 @@ from portal.sandbox.nodes.kubelet import Kubelet
 from portal.sandbox.nodes.kubevirt.controller import KubeVirt
 from portal.sandbox.nodes.logs import LogHandler
 from portal.sandbox.nodes.registry import RegistryHandler
+from portal.sandbox.nodes.storage import Provisioner
 from portal.sandbox.serving import LoopbackServer
 
 
@@ -20,6 +21,7 @@ def main() -> None:
     parser.add_argument("--kubeconfig", type=Path, required=True)
     parser.add_argument("--certificates", type=Path, required=True)
     parser.add_argument("--state", type=Path, required=True)
+    parser.add_argument("--volumes", type=Path, required=True)
     parser.add_argument("--kubelet-port", type=int, required=True)
     parser.add_argument("--registry-port", type=int, required=True)
     options = parser.parse_args()
@@ -35,6 +37,7 @@ def main() -> None:
     Heartbeat(api, options.kubelet_port).start()
     Kubelet(api, devices).start()
     KubeVirt(api).start()
+    Provisioner(api, options.volumes).start()
     # Last, because its answer is what tells the supervisor that the simulator is up.
     LoopbackServer(options.registry_port, RegistryHandler).serve_forever(poll_interval=5)
 

@@ -12,7 +12,7 @@ RUNTIME = "sandbox://"
 PULL_ERROR_SECONDS = 2
 FIRST_BACK_OFF, LONGEST_BACK_OFF, BACK_OFF_RESET = 10, 300, 600
 EXIT_REASONS = {0: "Completed", 137: "OOMKilled"}
-SIGTERM_EXIT = 143
+SIGKILL_EXIT, SIGTERM_EXIT = 137, 143
 CREATING = "ContainerCreating"
 
 
@@ -65,7 +65,7 @@ class Container:
         state = self._status.get("state", {})
         last_run = self._status.get("lastState", {}).get("terminated")
         if "deletionTimestamp" in self._pod["metadata"]:
-            return self.kill()
+            return self._stop()
         if "running" in state:
             return self._run(self._status, start_of(self._status, state["running"]))
         if "terminated" in state:
@@ -96,6 +96,18 @@ class Container:
         }
         last_run = self._status.get("lastState", {}).get("terminated")
         return Step(_in_state(self._status, "terminated", **(last_run or never_ran)))
+
+    def _stop(self) -> Step:
+        running = self._status.get("state", {}).get("running")
+        if running is None or not self._trace.ignores_sigterm:
+            return self.kill()
+        start = start_of(self._status, running)
+        # The server sets this to the end of the grace period.
+        deadline = moment_of(self._pod["metadata"]["deletionTimestamp"])
+        if self._now < deadline or start + self._trace.duration <= deadline:
+            step = self._run(self._status, start)
+            return Step(step.status, min(step.changes_at, deadline))
+        return _end(self._status, SIGKILL_EXIT, start, self._now, reason="Error")
 
     def _start(self, status: Object) -> Step:
         identity = f"{self._pod['metadata']['uid']}/{self._spec['name']}"
@@ -150,10 +162,10 @@ def will_restart(pod: Object, run: Object) -> bool:
     return bool(policy == "Always" or (policy == "OnFailure" and run["exitCode"]))
 
 
-def _end(status: Object, exit_code: int, start: float, end: float) -> Step:
+def _end(status: Object, exit_code: int, start: float, end: float, reason: str = "") -> Step:
     run = {
         "exitCode": exit_code,
-        "reason": EXIT_REASONS.get(exit_code, "Error"),
+        "reason": reason or EXIT_REASONS.get(exit_code, "Error"),
         "startedAt": stamp(start),
         "finishedAt": stamp(end),
         "containerID": status.get("containerID", ""),

@@ -1,4 +1,4 @@
-"""The demo's machines: at least one for each way of asking for a GPU."""
+"""The demo's machines: at least one for each way of asking for a GPU, and one with none."""
 
 from functools import partial
 
@@ -69,3 +69,4 @@ def register_demo_hardware(api: KubeApi) -> None:
         taints=[AMD],
     )
     add("v100-vm-node-1", resources={"nvidia.com/GV100GL_TESLA_V100_PCIE_32GB": 2}, taints=[])
+    add("cpu-node-1", resources={}, taints=[])

@@ -14,7 +14,7 @@ from portal.sandbox.nodes.containers import CREATING, restarts_before, start_of,
 from portal.sandbox.nodes.devices import Devices
 from portal.sandbox.nodes.hardware import pod_path
 from portal.sandbox.nodes.shell import trace_container
-from portal.sandbox.nodes.timestamps import moment_of, precise_stamp
+from portal.sandbox.nodes.timestamps import log_stamp, moment_of
 from portal.sandbox.serving import Handler
 
 TEXT = {"Content-Type": "text/plain"}
@@ -53,8 +53,10 @@ class LogHandler(Handler):
         trace = trace.after(restarts_before(status, run))
         start = start_of(status, run)
         lines = _lines((start + offset, text) for offset, text in trace.output)
+        since = _since(options)
+        lines = [(moment, text) for moment, text in lines if moment >= since]
         if options.get("timestamps") == "true":
-            lines = [(moment, f"{precise_stamp(moment)} {text}") for moment, text in lines]
+            lines = [(moment, f"{log_stamp(moment)} {text}") for moment, text in lines]
 
         # The end was rounded down to a whole second.
         ended = moment_of(run["finishedAt"]) + 1 if run.get("finishedAt") else math.inf
@@ -104,6 +106,12 @@ def _chosen_run(pod: Object, container: str, status: Object, *, previous: bool) 
         raise KubeError(400, f"{subject} is terminated")
     reason = state.get("waiting", {}).get("reason", CREATING)
     raise KubeError(400, f"{subject} is waiting to start: {WAITING_BECAUSE.get(reason, reason)}")
+
+
+def _since(options: dict[str, str]) -> float:
+    if "sinceSeconds" in options:
+        return time.time() - int(options["sinceSeconds"])
+    return moment_of(options["sinceTime"]) if "sinceTime" in options else 0
 
 
 def _lines(output: Iterable[Line]) -> list[Line]:

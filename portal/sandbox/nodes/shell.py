@@ -13,6 +13,8 @@ from portal.sandbox.nodes.shell_syntax import SimpleCommand, parse
 
 SHELLS = {"sh", "bash", "dash", "ash"}
 SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+HANDS_OVER = re.compile(r'\bexec "\$@"\s*\Z')
+SHIFT = re.compile(r"(?:^|;)[ \t]*shift(?: ([0-9]))?[ \t]*(?=;|$)", re.M)
 
 # Called only if the command asks, since finding out costs requests.
 FindGpus = Callable[[], Sequence[Gpu]]
@@ -27,6 +29,7 @@ class Trace:
     exit_code: int = 0
     #: How many of the container's starts go this way. Any later one idles.
     runs: float = math.inf
+    ignores_sigterm: bool = False
 
     def write(self, text: str) -> None:
         self.output.append((self.duration, text))
@@ -52,6 +55,11 @@ def trace_command(argv: list[str], environment: Mapping[str, str], find_gpus: Fi
         case ["/bin/sh", "-c", _, "run-once", attempts, *job] if attempts.isdecimal() and job:
             trace = trace_command(job, environment, find_gpus)
             return replace(trace, runs=min(int(attempts), math.inf if trace.exit_code else 1))
+        # Any script that ends by handing over to its arguments is taken to get that far.
+        case ["/bin/sh", "-c" | "-ec", script, _, *words] if HANDS_OVER.search(script):
+            shifted = sum(int(count or 1) for count in SHIFT.findall(script))
+            if command := words[shifted:]:
+                return trace_command(command, environment, find_gpus)
     if PurePosixPath(argv[0]).name in SHELLS:
         flags = ""
         for argument in argv[1:]:
@@ -88,6 +96,8 @@ def _execute(words: list[str], trace: Trace, find_gpus: FindGpus) -> int:
             trace.write(" ".join(text) + "\n")
         case ["true" | ":", *_]:
             pass
+        case ["trap", "", *signals] if "TERM" in signals:
+            trace.ignores_sigterm = True
         case ["false", *_]:
             return 1
         case ["exit"]:
