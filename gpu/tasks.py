@@ -3,7 +3,8 @@
 from celery import shared_task
 
 from gpu.cluster.errors import ClusterError
-from gpu.control import leftovers, namespaces, nudges, queues
+from gpu.control import leftovers, namespaces, nudges, queues, volumes
+from gpu.control.namespaces import NamespaceNotReady
 from gpu.control.reconcile import reconcile as reconcile_workload
 from gpu.control.sweep import sweep as sweep_database
 
@@ -16,6 +17,11 @@ def reconcile(workload_id: str) -> None:
 @shared_task(name="gpu.sync_namespace")
 def sync_namespace(project_id: int) -> None:
     namespaces.sync_namespace(project_id)
+
+
+@shared_task(name="gpu.sync_volume", throws=(ClusterError, NamespaceNotReady))
+def sync_volume(volume_id: str) -> None:
+    volumes.sync_volume(volume_id)
 
 
 @shared_task(name="gpu.sweep")

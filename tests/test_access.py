@@ -32,6 +32,10 @@ PAGES = {
     "POST /projects/lab/secrets/": LAUNCHERS,
     "GET /projects/lab/secrets/mine/": MANAGERS,
     "POST /projects/lab/secrets/mine/": MANAGERS,
+    "GET /projects/lab/volumes/": PROJECT,
+    "POST /projects/lab/volumes/": LAUNCHERS,
+    "GET /projects/lab/volumes/data/": PROJECT,
+    "POST /projects/lab/volumes/data/": MANAGERS,
     f"GET {W}/again/": LAUNCHERS,
     f"POST {W}/again/": LAUNCHERS,
     "GET /projects/lab/stream/": PROJECT,
@@ -80,6 +84,11 @@ API = {
     "PUT /projects/lab/secrets/mine/": MANAGERS,
     "DELETE /projects/lab/secrets/mine/": MANAGERS,
     f"POST {W}/again/": LAUNCHERS,
+    "GET /projects/lab/volumes/": PROJECT,
+    "POST /projects/lab/volumes/": LAUNCHERS,
+    "GET /projects/lab/volumes/data/": PROJECT,
+    "PATCH /projects/lab/volumes/data/": MANAGERS,
+    "DELETE /projects/lab/volumes/data/?confirm=data": MANAGERS,
     "GET /grants/": SIGNED_IN,
     "POST /grants/": OPERATORS_ONLY_ROUTE,
     "GET /grants/{grant}/": PROJECT,
@@ -106,6 +115,8 @@ API = {
 def ids(cast):
     token, _ = create_token(actor=Actor(cast.users["tenant"], Door.WEB), name="mine")
     cast.api().post("/api/v1/projects/lab/secrets/", {"name": "mine", "value": "x"})
+    cast.storage()
+    cast.volume()
     return {"workload": cast.stopped().pk, "grant": cast.grant.pk, "token": token.pk}
 
 
@@ -128,6 +139,7 @@ def body_for(cast, route):
         },
         "POST /projects/lab/secrets/": {"name": "new", "value": "x"},
         "PUT /projects/lab/secrets/mine/": {"value": "x"},
+        "POST /projects/lab/volumes/": {"name": "new", "size": "1Gi"},
         "POST /tokens/": {"name": "new"},
     }.get(route, {})
 
@@ -211,7 +223,8 @@ def test_every_route_is_in_the_table():
     ids = {"workload": "00000000-0000-0000-0000-000000000000", "grant": 1, "token": 1}
     routes = [*PAGES, *(route.replace(" ", " /api/v1") for route in API)]
     tested = [
-        (m.lower(), resolve(url).func) for m, url in (r.format(**ids).split() for r in routes)
+        (m.lower(), resolve(url.partition("?")[0]).func)
+        for m, url in (r.format(**ids).split() for r in routes)
     ]
     for view in every_view(get_resolver().url_patterns):
         methods = {method for method, tested_view in tested if tested_view is view}

@@ -3,9 +3,6 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from datetime import datetime, timedelta
-
-from django.utils import timezone
 
 from gpu.actions import wakeups
 from gpu.actions.drafts import manifest_of
@@ -19,9 +16,6 @@ from gpu.rules.offers import Scheduling
 from gpu.rules.ownership import of_kind
 from gpu.rules.refusals import QuotaExceeded, QuotaUnknown, Refusal
 from gpu.rules.states import Kind, QuotaMode, Reason, State, Status
-
-#: How long the sweep leaves a worker alone with a wake-up before it sends another.
-HEAD_START = timedelta(seconds=2)
 
 SUBMITTING = Status(State.PENDING, Reason.SUBMITTING, "It is being sent to the cluster.")
 
@@ -40,10 +34,6 @@ class Verdict:
             return SUBMITTING
         message = f"{self.refusal.detail} It starts by itself when its turn comes."
         return Status(State.QUEUED, Reason.WAITING_FOR_ENTITLEMENT, message)
-
-
-def next_due() -> datetime:
-    return timezone.now() + HEAD_START
 
 
 def judge(project: Project, newcomer: Workload | None = None) -> list[Verdict]:
@@ -91,7 +81,7 @@ def _admit(workload: Workload, scheduling: Scheduling) -> None:
         run=run,
         generation=workload.generation + 1,
         queue_position=None,
-        due_at=next_due(),
+        due_at=wakeups.next_due(),
         disk=Workload.Disk.KEPT if of_kind(manifest, DISK_KIND) else "",
     )
     wakeups.reconcile(workload.pk)

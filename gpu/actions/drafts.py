@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from gpu.actions.fit import check_fit
+from gpu.actions.mounts import with_storage
 from gpu.backends.base import Order
 from gpu.integrations import registries
-from gpu.models import Product, Project, Workload
+from gpu.models import Actor, Product, Project, Workload
 from gpu.models.accounts import scheduling_of
 from gpu.models.encryption import Undecryptable
 from gpu.rules import names, usage
@@ -36,10 +37,10 @@ class LaunchRequest:
     queue: bool = False
 
 
-def draft(request: LaunchRequest) -> Workload:
+def draft(request: LaunchRequest, actor: Actor) -> Workload:
     """This may ask a registry for a digest, so it comes before any lock."""
     problems = Problems()
-    workload = Workload(project=request.project, name=_name(request, problems))
+    workload = Workload(project=request.project, owner=actor.user, name=_name(request, problems))
     define(workload, request.product, request.typed, problems)
     return workload
 
@@ -50,6 +51,7 @@ def define(
     """Give `workload` this product and definition, or raise all that is wrong with them."""
     definition = clean_definition(typed, product.offer, problems)
     check_fit(workload, product, definition, problems)
+    definition = with_storage(definition, workload, problems)
     problems.refuse()
     with problems.on("image"):
         definition = _pinned(definition, workload.project)

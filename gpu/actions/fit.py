@@ -28,17 +28,27 @@ def check_fit(
     if definition.kind == Kind.JOB:
         _check_engine(workload.name, definition, product, project, problems)
     _check_against_namespace(definition, product, project, problems)
-    if definition.secret_env and "secret_env" not in problems:
-        usable = set(project.secrets.filter(registry="").values_list("name", flat=True))
-        # What was typed is not repeated: it may be a value, given where its name belongs.
-        for variable in (v for v, name in definition.secret_env.items() if name not in usable):
-            known = f"It has: {', '.join(sorted(usable))}." if usable else "Add one under Secrets."
-            problems["secret_env"] = (
-                f"{variable} does not name one of the project's secrets. {known}"
-            )
+    if not problems.keys() & {"secret_env", "source"} and definition.secrets:
+        _check_secrets(definition, project, problems)
+
+
+def _check_secrets(definition: Definition, project: Project, problems: Problems) -> None:
+    usable = set(project.secrets.filter(registry="").values_list("name", flat=True))
+    known = f"It has: {', '.join(sorted(usable))}." if usable else "Add one under Secrets."
+    named = [("secret_env", variable, name) for variable, name in definition.secret_env.items()]
+    if definition.source and definition.source["secret"]:
+        named.append(("source", "Its secret", definition.source["secret"]))
+    # What was typed is not repeated: it may be a value, given where its name belongs.
+    for field, what, name in named:
+        if name not in usable:
+            problems[field] = f"{what} does not name one of the project's secrets. {known}"
 
 
 def _check_size(definition: Definition, product: Product, problems: Problems) -> None:
+    if not product.has_gpu:
+        if definition.gpus:
+            problems["gpus"] = f"{product.name} has no GPU. Leave this out, or choose another."
+        return
     # With no node in service there is nothing to judge by, and the launch waits for one.
     capacity = product.capacity if not product.on_demand else None
     most = min(product.max_gpus, max(capacity.totals if capacity else [], default=product.max_gpus))

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from gpu.actions.admission import carry_out, judge
 from gpu.actions.drafts import LaunchRequest, check_name_is_free, draft
+from gpu.actions.mounts import take_volumes
 from gpu.actions.permissions import require_launcher
 from gpu.actions.records import audit, lock_project
 from gpu.models import Actor, Workload
@@ -17,21 +18,20 @@ from gpu.rules.refusals import IdempotencyKeyReused
 def launch_workload(*, actor: Actor, request: LaunchRequest, idempotency_key: str = "") -> Workload:
     """Admit the workload, or queue it if the request allows. A repeated key returns the first."""
     require_launcher(actor, request.project)
-    assert actor.user is not None
     if earlier := _earlier_launch(actor, request, idempotency_key):
         return earlier
-    workload = draft(request)
+    workload = draft(request, actor)
 
     with transaction.atomic():
         workload.project = project = lock_project(request.project.pk)
         if earlier := _earlier_launch(actor, request, idempotency_key):
             return earlier
         check_name_is_free(workload, project)
+        take_volumes(actor, workload)
         verdicts = judge(project, workload)
         if verdicts[-1].refusal and not request.queue:
             raise verdicts[-1].refusal
 
-        workload.owner = actor.user
         workload.idempotency_key, workload.request_digest = idempotency_key, _digest(request)
         workload.wait_until = deadline_for(workload)
         # The row gets its first state, and its first timeline entry, from its verdict.

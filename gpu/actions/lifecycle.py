@@ -7,15 +7,17 @@ from typing import Any
 from django.db import transaction
 
 from gpu.actions import wakeups
-from gpu.actions.admission import carry_out, judge, next_due, serve_queue
+from gpu.actions.admission import carry_out, judge, serve_queue
 from gpu.actions.drafts import check_name_is_free, define
 from gpu.actions.launches import deadline_for
+from gpu.actions.mounts import take_volumes
 from gpu.actions.permissions import require_manager
 from gpu.actions.records import audit, lock_project
 from gpu.actions.transitions import as_fields, transition
+from gpu.actions.wakeups import next_due
 from gpu.models import Actor, Product, Workload
-from gpu.rules.refusals import Invalid, InvalidState, Problems
-from gpu.rules.states import Reason, State, Status
+from gpu.rules.refusals import Forbidden, Invalid, InvalidState, Problems
+from gpu.rules.states import Kind, Reason, State, Status
 
 
 def stop_workload(*, actor: Actor, workload: Workload) -> Workload:
@@ -64,6 +66,7 @@ def start_workload(*, actor: Actor, workload: Workload, queue: bool = False) -> 
         # The product may have changed since. The image is pinned, so no registry is asked.
         define(fresh, fresh.product, fresh.spec, Problems())
         check_name_is_free(fresh, fresh.project)
+        take_volumes(actor, fresh)
         verdicts = judge(fresh.project, fresh)
         if verdicts[-1].refusal and not queue:
             raise verdicts[-1].refusal
@@ -82,11 +85,18 @@ def edit_workload(
     _require_stopped(workload, "edited")
     if typed.get("kind", workload.kind) != workload.kind:
         raise Invalid({"kind": "A workload's kind cannot change. Launch a new one."})
+    has_home = workload.definition.home or typed.get("home")
+    if (has_home or workload.kind == Kind.NOTEBOOK) and actor.user != workload.owner:
+        # Whoever chooses its command can read the home.
+        raise Forbidden(f"It is private to {workload.owner}, so nobody else can edit it.")
     # Whoever changes the tag of a pinned image and leaves its digest means the new tag.
     old, _, digest = workload.definition.image.partition("@")
     new = str(typed.get("image", "")).strip().removesuffix(f"@{digest}")
     typed = {**typed, "image": new} if new not in ("", old) else typed
-    define(workload, product or workload.product, {**workload.spec, **typed}, Problems())
+    product, kept = product or workload.product, dict(workload.spec)
+    if product.max_gpus < kept["gpus"] or not kept["gpus"]:
+        del kept["gpus"]
+    define(workload, product, {**kept, **typed}, Problems())
     with locked(workload) as fresh:
         _require_stopped(fresh, "edited")
         if fresh.generation != workload.generation:

@@ -38,12 +38,12 @@ def check_manifest(
 ) -> ManifestCheck:
     require_launcher(actor, project)
     try:
-        return _check(project, manifest, product)
+        return _check(actor, project, manifest, product)
     except Unfit as unfit:
         return ManifestCheck(problems=unfit.problems)
 
 
-def _check(project: Project, manifest: str | bytes, slug: str) -> ManifestCheck:
+def _check(actor: Actor, project: Project, manifest: str | bytes, slug: str) -> ManifestCheck:
     products = {product.slug: (product, line) for product, line in entitlements_of(project)}
     catalog = Catalog(
         offers=[product.offer for product, _ in products.values()],
@@ -61,7 +61,7 @@ def _check(project: Project, manifest: str | bytes, slug: str) -> ManifestCheck:
         raise Unfit(Finding(found.lines["product"], Code.NOT_GRANTED, message))
     request = LaunchRequest(project, product, found.typed, found.name)
     try:
-        workload = draft(request)
+        workload = draft(request, actor)
     except Invalid as invalid:
         errors = {name: " ".join(texts) for name, texts in invalid.errors.items()}
         raise refused(errors, found.lines) from None

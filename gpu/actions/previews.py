@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gpu.actions.admission import judge
 from gpu.actions.drafts import LaunchRequest, check_name_is_free, draft, manifest_of
+from gpu.actions.mounts import check_volumes
 from gpu.actions.permissions import require_launcher
 from gpu.cluster.client import connect
 from gpu.cluster.errors import ClusterError
@@ -32,8 +33,9 @@ class Preview:
 
 def preview_launch(*, actor: Actor, request: LaunchRequest) -> Preview:
     require_launcher(actor, request.project)
-    workload = draft(request)
+    workload = draft(request, actor)
     product, definition = workload.product, workload.definition
+    check_volumes(workload)
     verdict = judge(request.project, workload)[-1]
     objects = manifest_of(workload, verdict.scheduling)
     warnings = product.mechanism.warnings(product.offer, definition)

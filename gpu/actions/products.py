@@ -22,7 +22,7 @@ def save_product(*, actor: Actor, product: Product) -> Product:
     cluster = Cluster.objects.select_for_update(no_key=True).get(pk=product.cluster_id)
     records.refuse_changes(product, ["slug", "cluster"], "This cannot change.")
     # The rest has to be valid before a back end can work these out from it.
-    for field, stand_in in {"memory_mib": 1, "compute_percent": 100}.items():
+    for field, stand_in in {"gpu_model": "-", "memory_mib": 1, "compute_percent": 100}.items():
         if field in product.mechanism.derived:
             setattr(product, field, stand_in)
     records.validate(product)

@@ -1,6 +1,6 @@
 """The steps that actions share: lock, validate, save and audit."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
@@ -47,9 +47,9 @@ def refuse_changes(row: models.Model, fields: Iterable[str], why: str) -> None:
         raise Invalid(dict.fromkeys(sorted(changed), why))
 
 
-def validate(row: models.Model) -> None:
+def validate(row: models.Model, exclude: Collection[str] = ()) -> None:
     try:
-        row.full_clean()
+        row.full_clean(exclude)
     except ValidationError as error:
         raise Invalid(
             {field: " ".join(text) for field, text in error.message_dict.items()}

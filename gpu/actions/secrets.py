@@ -1,11 +1,10 @@
-import re
-
 from django.db import transaction
 
 from gpu.actions import records
 from gpu.actions.permissions import require_launcher
 from gpu.models import Actor, Secret
 from gpu.models.encryption import encrypt
+from gpu.rules.definitions import is_broken
 from gpu.rules.refusals import Forbidden, Invalid, InvalidState
 
 MAX_VALUE_BYTES = 32 * 1024
@@ -48,6 +47,6 @@ def require_secret_manager(actor: Actor, secret: Secret) -> None:
 def _checked(value: str) -> str:
     if not value:
         raise Invalid({"value": "Give the secret's value."})
-    if re.search("[\0\ud800-\udfff]", value) or len(value.encode()) > MAX_VALUE_BYTES:
+    if is_broken(value) or len(value.encode()) > MAX_VALUE_BYTES:
         raise Invalid({"value": f"A value is up to {MAX_VALUE_BYTES // 1024} KiB of text."})
     return value

@@ -5,6 +5,7 @@ delay of a few seconds, so no failure here may fail an action.
 """
 
 import logging
+from datetime import datetime, timedelta
 from functools import cache, partial
 from uuid import UUID
 
@@ -12,6 +13,7 @@ import redis
 from celery import Celery
 from django.conf import settings
 from django.db import transaction
+from django.utils import timezone
 from kombu.exceptions import KombuError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -19,6 +21,12 @@ from redis.retry import Retry
 logger = logging.getLogger(__name__)
 
 CHANNEL = "gpu-portal:changes"
+#: How long the sweep leaves a worker alone with a wake-up before it sends another.
+_HEAD_START = timedelta(seconds=2)
+
+
+def next_due() -> datetime:
+    return timezone.now() + _HEAD_START
 
 
 def reconcile(workload_id: UUID) -> None:
@@ -31,6 +39,10 @@ def nudge(workload_id: UUID) -> None:
 
 def sync_namespace(project_id: int) -> None:
     _task("gpu.sync_namespace", project_id)
+
+
+def sync_volume(volume_id: UUID) -> None:
+    _task("gpu.sync_volume", str(volume_id))
 
 
 def ask_queue(project_id: int) -> None:

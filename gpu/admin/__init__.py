@@ -1,6 +1,17 @@
 """Django admin, the operator's tool. Every write goes through an action."""
 
-from gpu.admin import audit, clusters, grants, images, products, projects, tokens, users, workloads
+from gpu.admin import (
+    audit,
+    clusters,
+    grants,
+    images,
+    products,
+    projects,
+    tokens,
+    users,
+    volumes,
+    workloads,
+)
 from gpu.admin.site import site
 
 __all__ = [
@@ -13,5 +24,6 @@ __all__ = [
     "site",
     "tokens",
     "users",
+    "volumes",
     "workloads",
 ]

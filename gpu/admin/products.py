@@ -65,8 +65,8 @@ class ProductAdmin(ActionAdmin[Product]):
 
     def get_fieldsets(self, request: HttpRequest, obj: Product | None = None) -> list[Any]:
         backend = _backend(request, obj)
-        size = [name for name in ("memory_mib", "compute_percent") if name not in backend.derived]
-        own = ["gpu_model", *size, *(setting.name for setting in backend.settings)]
+        own = ["gpu_model", "memory_mib", "compute_percent", *(s.name for s in backend.settings)]
+        own = [name for name in own if name not in backend.derived]
         limits = [("default_cpu", "max_cpu"), ("default_memory", "max_memory"), "max_runtime"]
         return [
             (None, {"fields": ["slug", "name", "cluster", "good_for", "enabled"]}),

@@ -57,6 +57,10 @@ class ProjectAdmin(ActionAdmin[Project]):
         return [
             (None, {"fields": ["slug", "name", "cluster", "namespace", *summary]}),
             ("Quota", {"fields": ["quota_mode", "cpu_cap", "memory_cap"], "classes": ["collapse"]}),
+            (
+                "Storage",
+                {"fields": ["storage_allowance", "uid", "groups"], "classes": ["collapse"]},
+            ),
             ("Queues", {"fields": ["local_queue", "volcano_queue"], "classes": ["collapse"]}),
         ]
 

@@ -28,7 +28,7 @@ class Input(serializers.Serializer[Any]):
     """A request body."""
 
     def to_internal_value(self, data: Any) -> Any:
-        if errors := unknown(data, list(self.fields), "field"):
+        if isinstance(data, Mapping) and (errors := unknown(data, list(self.fields), "field")):
             raise serializers.ValidationError(errors)
         return super().to_internal_value(data)
 

@@ -46,8 +46,10 @@ class ProductSerializer(serializers.ModelSerializer[Product]):
 
 class ProductChange(Input):
     name = serializers.CharField()
-    gpu_model = serializers.CharField()
-    settings = serializers.DictField(help_text="The back end's own. They are replaced as a whole.")
+    gpu_model = serializers.CharField(required=False, help_text="Unless it has no GPU.")
+    settings = serializers.DictField(
+        required=False, help_text="The back end's own. They are replaced as a whole."
+    )
     memory_mib = serializers.IntegerField(required=False, help_text="Unless the settings fix it.")
     compute_percent = serializers.IntegerField(required=False)
     good_for = serializers.CharField(required=False, allow_blank=True)

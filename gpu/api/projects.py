@@ -14,6 +14,7 @@ from gpu.api.fields import Input, named
 from gpu.models import Cluster, Project
 from gpu.models.accounts import entitlements_of
 from gpu.models.fields import choices
+from gpu.rules.quantities import format_bytes
 from gpu.rules.states import QuotaMode
 
 
@@ -22,13 +23,18 @@ class ProjectSerializer(serializers.ModelSerializer[Project]):
     contact = serializers.CharField(source="cluster.contact", help_text="Whom to ask for GPUs.")
     quota_mode = serializers.CharField(source="mode")
     stale = serializers.BooleanField(source="is_stale")
+    storage_allowance = serializers.SerializerMethodField(help_text="For its volumes together.")
 
     class Meta:
         model = Project
         fields = [
             *("slug", "name", "cluster", "namespace", "quota_mode", "cpu_cap", "memory_cap"),
             *("local_queue", "volcano_queue", "contact", "stale", "observed_at", "created_at"),
+            *("storage_allowance", "uid", "groups"),
         ]
+
+    def get_storage_allowance(self, project: Project) -> str:
+        return format_bytes(project.storage)
 
 
 class ProjectChange(Input):
@@ -38,6 +44,9 @@ class ProjectChange(Input):
     memory_cap = serializers.CharField(required=False, allow_blank=True)
     local_queue = serializers.CharField(required=False, allow_blank=True)
     volcano_queue = serializers.CharField(required=False, allow_blank=True)
+    storage_allowance = serializers.CharField(required=False, allow_blank=True)
+    uid = serializers.IntegerField(required=False)
+    groups = serializers.ListField(child=serializers.IntegerField(), required=False)
 
 
 class NewProject(ProjectChange):

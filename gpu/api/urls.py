@@ -14,6 +14,7 @@ from gpu.api import (
     projects,
     secrets,
     tokens,
+    volumes,
     workloads,
 )
 from gpu.api.base import SLUG
@@ -25,6 +26,7 @@ router.register("ready-images", images.ReadyImages, "api-image")
 router.register("projects", projects.Projects, "api-project")
 router.register(f"projects/(?P<slug>{SLUG})/members", members.Members, "api-member")
 router.register(f"projects/(?P<slug>{SLUG})/secrets", secrets.Secrets, "api-secret")
+router.register(f"projects/(?P<slug>{SLUG})/volumes", volumes.Volumes, "api-volume")
 router.register("grants", grants.Grants, "api-grant")
 router.register("workloads", workloads.Workloads, "api-workload")
 router.register("manifests", manifests.Manifests, "api-manifest")

@@ -8,6 +8,7 @@ from gpu.actions.logs import DEFAULT_LINES, MAX_LINES
 from gpu.api.fields import Command, Input, Text
 from gpu.models import Run, Workload, WorkloadEvent
 from gpu.rules.definitions import WHOLE_NUMBER
+from gpu.rules.mounts import MAX_MOUNTS
 from gpu.rules.names import MAX_NAME
 from gpu.rules.states import Kind
 
@@ -15,6 +16,22 @@ from gpu.rules.states import Kind
 def _whole(help_text: str, **options: Any) -> serializers.IntegerField:
     return serializers.IntegerField(
         required=False, help_text=help_text, error_messages={"invalid": WHOLE_NUMBER}, **options
+    )
+
+
+class MountSerializer(Input):
+    name = serializers.CharField(help_text="One of the project's volumes.")
+    path = serializers.CharField(required=False, help_text="`/mnt/NAME` by default.")
+    read_only = serializers.BooleanField(required=False)  # type: ignore[assignment]
+
+
+class SourceSerializer(Input):
+    url = serializers.CharField(help_text="A git address, or a path on a volume.")
+    ref = serializers.CharField(
+        required=False, allow_blank=True, help_text="A branch, tag or commit."
+    )
+    secret = serializers.CharField(
+        required=False, allow_blank=True, help_text="A project secret: a token, or `user:password`."
     )
 
 
@@ -48,6 +65,17 @@ class DefinitionFields(Input):
     max_runtime = _whole("Seconds for which a job may run. A day by default.", allow_null=True)
     ssh_keys = serializers.ListField(
         child=Text(), required=False, help_text="OpenSSH public keys for a `vm`."
+    )
+    grace_period = _whole("Seconds from SIGTERM to SIGKILL at any stop.", allow_null=True)
+    source = SourceSerializer(  # type: ignore[assignment]
+        required=False, allow_null=True, help_text="Checked out before the command is run in it."
+    )
+    volumes = serializers.ListField(child=MountSerializer(), required=False, max_length=MAX_MOUNTS)
+    home = serializers.BooleanField(
+        required=False,
+        allow_null=True,
+        help_text="Keep `HOME` on the owner's own volume. The default for a notebook, if the "
+        "project has storage.",
     )
 
 
@@ -89,6 +117,7 @@ SHOWN = [
     *("name", "spec", "state", "reason", "message", "detail", "queue_position"),
     *("created_at", "state_since", "owner__username", "product__slug"),
     *("run__node", "run__address", "run__exit_code", "run__held_from", "run__ended_at"),
+    "run__commit",
     *("project__slug", "project__namespace"),
     *("project__status__watch_error", "project__status__observed_at"),
     *("project__cluster__status__error", "project__cluster__status__observed_at"),
@@ -113,6 +142,7 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
         default=None, allow_null=True, help_text="Null if it has no address on the web."
     )
     exit_code = serializers.IntegerField(source="run.exit_code", allow_null=True)
+    commit = serializers.SerializerMethodField(help_text="What its `source` was at.")
     started_at = serializers.DateTimeField(source="run.held_from", allow_null=True)
     ended_at = serializers.DateTimeField(source="run.ended_at", allow_null=True)
     stale = serializers.BooleanField(
@@ -125,7 +155,7 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
         fields = [
             *("id", "name", "project", "product", "owner", "namespace"),
             *("state", "reason", "message", "detail", "finished", "stale", "observed_at"),
-            *("node", "address", "exit_code", "queue_position"),
+            *("node", "address", "exit_code", "commit", "queue_position"),
             *("expected_start", "expires_at", "app_url"),
             *("created_at", "state_since", "started_at", "ended_at"),
         ]
@@ -139,6 +169,9 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
     def get_address(self, workload: Workload) -> str | None:
         reachable = workload.is_active and workload.definition.kind == Kind.VM
         return (workload.run.address if workload.run and reachable else "") or None
+
+    def get_commit(self, workload: Workload) -> str | None:
+        return (workload.run and workload.run.commit) or None
 
     def get_node(self, workload: Workload) -> str | None:
         return (workload.run and workload.run.node) or None
@@ -159,7 +192,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     class Meta:
         model = Run
         fields = [
-            *("id", "product", "image", "node", "exit_code"),
+            *("id", "product", "image", "commit", "node", "exit_code"),
             *("admitted_at", "held_from", "held_until", "ended_at"),
         ]
 

@@ -2,6 +2,7 @@
 
 from gpu.backends.base import Backend
 from gpu.backends.cce import CceBlocks, CceFraction
+from gpu.backends.cpu import CpuOnly
 from gpu.backends.dra import Dra
 from gpu.backends.mig import Mig
 from gpu.backends.shared_slice import SharedSlice
@@ -23,5 +24,6 @@ BACKENDS: dict[str, Backend] = {
         CceBlocks(),
         CceFraction(),
         VirtualMachine(),
+        CpuOnly(),
     ]
 }

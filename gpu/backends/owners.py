@@ -122,7 +122,7 @@ def _ranked(order: Order, pod: Obj, master: str, index: str) -> Obj:
     variables: dict[tuple[str, ...], Obj] = {
         ("RANK", "NODE_RANK", "PET_NODE_RANK"): rank,
         ("WORLD_SIZE", "PET_NNODES"): {"value": str(definition.workers)},
-        ("PET_NPROC_PER_NODE",): {"value": str(definition.gpus)},
+        ("PET_NPROC_PER_NODE",): {"value": str(max(definition.gpus, 1))},
         ("MASTER_ADDR", "PET_MASTER_ADDR"): {"value": master},
         ("MASTER_PORT", "PET_MASTER_PORT"): {"value": MASTER_PORT},
     }

@@ -1,23 +1,24 @@
 """The hardened pod that every container back end starts from."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
+from gpu.backends import wrappers
 from gpu.backends.base import Order
 from gpu.rules import quantities
 from gpu.rules.definitions import TOKEN_VARIABLE, Definition
+from gpu.rules.mounts import HOME, HOME_VOLUME, SHARED_MEMORY, SOURCE
 from gpu.rules.objects import Obj
 from gpu.rules.offers import Offer
 from gpu.rules.states import Kind
 
 CONTAINER = "workload"
-NONROOT = 65532
 NVIDIA = "nvidia.com/gpu"
 #: The starts of the names of a run's own Secrets.
 ENV_SECRET, PULL_SECRET = "env", "pull"
 #: The key of a notebook's token in the first of them. No project secret can have this name.
 TOKEN_KEY = ".token"
-HOME = "/home/user"
 
 
 def literal(text: str) -> str:
@@ -41,30 +42,57 @@ def priority(order: Order) -> Obj:
     return {"priorityClassName": name} if name else {}
 
 
+def grace(definition: Definition) -> Obj:
+    seconds = definition.grace_period
+    return {"terminationGracePeriodSeconds": seconds} if seconds else {}
+
+
 def pod_spec(order: Order, placed: Obj) -> Obj:
     definition = order.definition
-    # Memory-backed volumes count against the container's limit, so this takes nothing extra.
-    shared_memory = quantities.format_bytes(quantities.parse(definition.memory) // 2)
+    group, *others = definition.groups or [definition.uid]
+    volumes = list(_volumes(definition))
     return {
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "securityContext": {
             "runAsNonRoot": True,
-            "runAsUser": NONROOT,
-            "runAsGroup": NONROOT,
-            "fsGroup": NONROOT,
+            "runAsUser": definition.uid,
+            "runAsGroup": group,
+            **({"supplementalGroups": others} if others else {}),
+            "fsGroup": group,
             "fsGroupChangePolicy": "OnRootMismatch",
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         **placed,
         **_pull_secret(order),
         **priority(order),
-        "containers": [_container(order)],
-        "volumes": [
-            {"name": "home", "emptyDir": {}},
-            {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": shared_memory}},
-        ],
+        **grace(definition),
+        "containers": [_container(order) | {"volumeMounts": [mount for _, mount in volumes]}],
+        "volumes": [volume for volume, _ in volumes],
     }
+
+
+def _volumes(definition: Definition) -> Iterator[tuple[Obj, Obj]]:
+    """Each as the pod has it, and as its container does."""
+
+    def pair(name: str, path: str, source: Obj, **options: bool) -> tuple[Obj, Obj]:
+        return {"name": name, **source}, {"name": name, "mountPath": path, **options}
+
+    def claim(volume: str, **options: bool) -> Obj:
+        return {"persistentVolumeClaim": {"claimName": definition.claims[volume], **options}}
+
+    scratch: Obj = {"emptyDir": {}}
+    yield pair("home", HOME, claim(HOME_VOLUME) if definition.home else scratch)
+    # Memory-backed volumes count against the container's limit, so this takes nothing extra.
+    size = quantities.format_bytes(quantities.parse(definition.memory) // 2)
+    yield pair("shm", SHARED_MEMORY, {"emptyDir": {"medium": "Memory", "sizeLimit": size}})
+    if definition.source and definition.kind != Kind.NOTEBOOK:
+        yield pair("source", SOURCE, scratch)
+    for mount in definition.volumes:
+        # On the claim too, or the kubelet would hand a dataset's files to this pod's group.
+        options = {"readOnly": True} if mount["read_only"] else {}
+        source = claim(mount["name"], **options)
+        yield pair(f"volume-{mount['name']}", mount["path"], source, **options)
 
 
 def _pull_secret(order: Order) -> Obj:
@@ -75,6 +103,8 @@ def _pull_secret(order: Order) -> Obj:
 def _container(order: Order) -> Obj:
     definition, source = order.definition, order.identity.name_for(ENV_SECRET)
     keys = dict(definition.secret_env)
+    if definition.source and definition.source["secret"]:
+        keys[wrappers.GIT_SECRET] = definition.source["secret"]
     # A download has no Secret to go with it, so Jupyter makes up a token and logs it.
     if definition.kind == Kind.NOTEBOOK and order.identity.run:
         keys[TOKEN_VARIABLE] = TOKEN_KEY
@@ -93,16 +123,12 @@ def _container(order: Order) -> Obj:
         "env": [
             {"name": name, "value": literal(value)}
             for name, value in env.items()
-            if name not in definition.secret_env
+            if name not in keys
         ]
         + secret_env,
         **_port(definition),
         "resources": {"requests": dict(size), "limits": dict(size)},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-        "volumeMounts": [
-            {"name": "home", "mountPath": HOME},
-            {"name": "shm", "mountPath": "/dev/shm"},
-        ],
     }
 
 
@@ -110,11 +136,13 @@ def _command(definition: Definition) -> Obj:
     command = definition.command
     if definition.kind == Kind.NOTEBOOK and not command:
         command = _jupyter_lab(definition)
-    parts = (
-        {"command": ["/bin/sh", "-ec"], "args": [command]}
-        if isinstance(command, str)
-        else {"command": command or [], "args": definition.args}
-    )
+    args = definition.args
+    if isinstance(command, str):
+        shell = (
+            wrappers.relayed(command) if definition.grace_period else ["/bin/sh", "-ec", command]
+        )
+        command, args = shell[:-1], shell[-1:]
+    parts = {"command": wrappers.checkout(definition) + (command or []), "args": args}
     return {key: list(map(literal, words)) for key, words in parts.items() if words}
 
 

@@ -102,6 +102,7 @@ class VirtualMachine(Backend):
             "evictionStrategy": "None",
             **pods.placement(order.offer, pods.NVIDIA),
             **pods.priority(order),
+            **pods.grace(definition),
             "domain": {
                 "firmware": {"uuid": _machine_id(order)},
                 "cpu": {"cores": int(definition.cpu)},

@@ -116,6 +116,10 @@ class Kube:
                 tail = (tail + chunk)[-max_bytes:]
         return tail.decode(errors="replace")
 
+    def log_head(self, pod: Obj, max_bytes: int) -> str:
+        with self.transport.open("GET", f"{_path(pod)}/log", {"limitBytes": max_bytes}) as response:
+            return response.read(max_bytes).decode(errors="replace")
+
     def may(self, verb: str, group: str, resource: str, namespace: str) -> bool:
         resource, _, subresource = resource.partition("/")
         attributes = {

@@ -27,9 +27,8 @@ _TRACKED = [
     *("project", "product", "name", "kind", "generation", "queue_position", "wait_until"),
     *("state", "reason", "message", "detail", "state_since"),
     *(f"run__{name}" for name in ("spec", "scheduling", "types", "uids", "node", "address")),
-    "run__pod",
     *(f"run__{name}" for name in ("activated_at", "sealed_at", "held_from", "exit_code")),
-    *("run__troubled_since", "run__troubled_at"),
+    *("run__troubled_since", "run__troubled_at", "run__pod", "run__commit"),
 ]
 
 

@@ -1,12 +1,18 @@
 """Keeping a run's record up with what is seen of it."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+from gpu.actions import wakeups
+from gpu.cluster.errors import ClusterError
+from gpu.cluster.runs import LiveRun
 from gpu.models import Run
 from gpu.rules.diagnosis import Scene
-from gpu.rules.diagnosis.containers import last_exit
+from gpu.rules.diagnosis.containers import container_of, last_exit
 from gpu.rules.diagnosis.machines import address_of_machine
-from gpu.rules.objects import condition, dig, is_deleting, moment, name_of
+from gpu.rules.objects import Obj, condition, dig, is_deleting, moment, name_of
+from gpu.rules.sources import commit_in
 from gpu.rules.states import Kind
 
 
@@ -45,3 +51,13 @@ def note_pods(run: Run, scene: Scene) -> None:
     ):
         seen["exit_code"] = ended.get("exitCode")
     update_run(run, **seen)
+
+
+def note_commit(live: LiveRun, pods: Sequence[Obj]) -> None:
+    """The checkout names its commit in the first line of the log, so that is read early."""
+    started = [pod for pod in pods if last_exit(pod) or dig(container_of(pod), "state", "running")]
+    if started and live.run.definition.source and not live.run.commit:
+        with suppress(ClusterError):
+            update_run(live.run, commit=commit_in(live.kube.log_head(started[0], 4096)))
+        if live.run.commit:
+            wakeups.project_changed(live.workload.project_id)

@@ -16,14 +16,14 @@ class SecretUnusable(Exception):
 
 def secrets_of(live: LiveRun) -> list[Obj]:
     definition = live.run.definition
-    names = {*definition.secret_env.values(), definition.pull_secret} - {""}
+    names = {*definition.secrets, definition.pull_secret} - {""}
     stored = (
         {s.name: s for s in live.workload.project.secrets.filter(name__in=names)} if names else {}
     )
     if missing := sorted(names - stored.keys()):
         raise SecretUnusable(f"The secret “{missing[0]}” was deleted before it could start.")
     try:
-        values = {name: stored[name].reveal() for name in definition.secret_env.values()}
+        values = {name: stored[name].reveal() for name in definition.secrets}
         values |= {pods.TOKEN_KEY: live.run.app_token} if live.run.sealed_app_token else {}
         made = [_secret(live, pods.ENV_SECRET, "Opaque", values)] if values else []
         if login := stored.get(definition.pull_secret):

@@ -10,6 +10,7 @@ from gpu.control.leftovers import is_leftover
 from gpu.control.namespaces import await_namespace
 from gpu.control.secrets import SecretUnusable, secrets_of
 from gpu.control.upkeep import attach, switch_on
+from gpu.control.volumes import VolumeUnusable, confirm_volumes
 from gpu.models import Run
 from gpu.rules import controllers
 from gpu.rules.diagnosis.admission import rejection
@@ -34,6 +35,7 @@ def submit(live: LiveRun) -> None:
             # An earlier attempt got this far, and may have activated it. Never create again.
             controller = live.controller()
         else:
+            confirm_volumes(workload)
             created = [o for o in live.manifest if o["kind"] not in controllers.ATTACHMENT_KINDS]
             stored = [_create(live, obj) for obj in created]
             controller = stored[-1]
@@ -48,6 +50,8 @@ def submit(live: LiveRun) -> None:
     except SecretUnusable as error:
         message = f"{error} Edit it, then start it again."
         end_workload(workload, Status(State.STOPPED, Reason.SECRET_MISSING, message))
+    except VolumeUnusable as error:
+        end_workload(workload, Status(State.STOPPED, Reason.VOLUME_MISSING, str(error)))
     except ClusterError as error:
         if not error.is_final:
             raise

@@ -9,9 +9,9 @@ from django.utils import timezone
 
 from gpu.actions import wakeups
 from gpu.actions.lifecycle import end_workload
-from gpu.models import ClusterStatus, NamespaceStatus, Workload
+from gpu.models import ClusterStatus, NamespaceStatus, Volume, Workload
 from gpu.models.clusters import STALE_AFTER
-from gpu.rules.diagnosis.containers import HELD
+from gpu.rules.diagnosis.containers import still_held
 from gpu.rules.durations import in_words
 from gpu.rules.states import WASTEFUL, Kind, Reason, State, Status
 
@@ -28,6 +28,9 @@ def sweep() -> None:
     unsynced = NamespaceStatus.objects.filter(sync_due_at__lte=now).order_by("sync_due_at")
     for project_id in unsynced.values_list("pk", flat=True)[:_BATCH]:
         wakeups.sync_namespace(project_id)
+    volumes = Volume.objects.filter(due_at__lte=now).order_by("due_at")
+    for volume_id in volumes.values_list("pk", flat=True)[:_BATCH]:
+        wakeups.sync_volume(volume_id)
     # A watcher that has died cannot tell the open pages that their picture is going stale.
     just_stale = (now - STALE_AFTER - timedelta(seconds=5), now - STALE_AFTER)
     for status in ClusterStatus.objects.filter(observed_at__range=just_stale):
@@ -53,9 +56,9 @@ def _end_each(workloads: Iterable[Workload], ending: Callable[[Workload], Status
 
 
 def _gave_up(workload: Workload) -> Status:
-    message = (
-        f"It got no GPU within its longest wait of {in_words(workload.definition.max_wait or 0)}."
-    )
+    definition = workload.definition
+    wanted, wait = "GPU" if definition.gpus else "machine", in_words(definition.max_wait or 0)
+    message = f"It got no {wanted} within its longest wait of {wait}."
     if workload.kind == Kind.JOB:
         return Status(State.FAILED, Reason.DEADLINE_EXCEEDED, message, workload.detail)
     message += " Start it to wait again."
@@ -63,8 +66,9 @@ def _gave_up(workload: Workload) -> Status:
 
 
 def _wasted(workload: Workload) -> Status:
-    cause = workload.message.partition(HELD)[0].strip()
+    cause = workload.message.partition(still_held(workload.definition))[0].strip()
     patience = in_words(int(workload.project.cluster.trouble_timeout.total_seconds()))
     advice = "" if workload.kind == Kind.VM else " Edit it, then start it again."
-    message = f"{cause} It was stopped after {patience} of this, to free its GPU.{advice}"
+    freed = "GPU" if workload.definition.gpus else "quota"
+    message = f"{cause} It was stopped after {patience} of this, to free its {freed}.{advice}"
     return Status(State.STOPPED, Reason(workload.reason), message, workload.detail)

@@ -1,16 +1,17 @@
 """Taking a run off the cluster. Nothing else gives entitlement back."""
 
+from contextlib import suppress
 from datetime import timedelta
 
 from django.utils import timezone
 
 from gpu.actions import wakeups
-from gpu.actions.admission import next_due, serve_queue
+from gpu.actions.admission import serve_queue
 from gpu.actions.lifecycle import locked, releasing
 from gpu.actions.transitions import storable, transition
 from gpu.cluster.errors import ClusterError
 from gpu.cluster.runs import LiveRun, LogRequest
-from gpu.control.records import note_pods
+from gpu.control.records import note_commit, note_pods, update_run
 from gpu.models import Workload
 from gpu.rules.controllers import DISK_KIND
 from gpu.rules.diagnosis import diagnose_cleanup
@@ -60,6 +61,8 @@ def _remove(live: LiveRun) -> list[Obj]:
     objects = _read(live)
     if not live.run.preserved_at:
         _preserve(live, objects)
+    elif live.run.definition.grace_period:
+        _keep_last_words(live, objects)
     roots = [obj for obj in objects if controller_of(obj) is None and not is_deleting(obj)]
     for obj in roots:
         # In the background, a pod can still appear after its owner has gone.
@@ -81,6 +84,7 @@ def _preserve(live: LiveRun, objects: list[Obj]) -> None:
     try:
         if not any(map(node_is_lost, pods)):
             run.log_tail = storable(live.log(pods, _KEPT))
+            note_commit(live, pods)
     except ClusterError as error:
         # A job's log is its result, and is worth a short wait. None may keep a GPU for long.
         waited = timezone.now() - live.workload.state_since
@@ -89,6 +93,13 @@ def _preserve(live: LiveRun, objects: list[Obj]) -> None:
         run.log_tail = storable(f"The portal could not read the log: {error.message}\n")
     run.preserved_at = timezone.now()
     run.save(update_fields=["log_tail", "preserved_at"])
+
+
+def _keep_last_words(live: LiveRun, objects: list[Obj]) -> None:
+    """What it prints during its grace period tells whether it has checkpointed."""
+    pods = [pod for pod in of_kind(objects, "Pod") if not node_is_lost(pod)]
+    with suppress(ClusterError):
+        update_run(live.run, log_tail=storable(live.log(pods, _KEPT)) or live.run.log_tail)
 
 
 def _finish(live: LiveRun) -> None:
@@ -103,6 +114,6 @@ def _finish(live: LiveRun) -> None:
         # A disk on which nothing ever ran holds nothing but the image.
         if disk and ending.state == State.FAILED and not workload.runs.exclude(held_from=None):
             disk = Workload.Disk.DOOMED
-        due = next_due() if disk == Workload.Disk.DOOMED else None
+        due = wakeups.next_due() if disk == Workload.Disk.DOOMED else None
         transition(workload, ending, ending=None, due_at=due, disk=disk)
         serve_queue(workload.project)

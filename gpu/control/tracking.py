@@ -66,7 +66,8 @@ def track(workload: Workload, run: Run, scene: Scene, reminders: Reminders) -> f
     if is_job and job_outcome(scene):
         return ask_a_worker("outcome")
     unsealed = is_job and controller["kind"] == "Deployment" and run.held_from and not run.sealed_at
-    if drifted or unsealed:
+    unread = run.definition.source and not run.commit and workload.state == State.RUNNING
+    if drifted or unsealed or unread:
         ask_a_worker("upkeep")
 
     finding = diagnose(scene)
@@ -78,7 +79,7 @@ def track(workload: Workload, run: Run, scene: Scene, reminders: Reminders) -> f
         reminders.send(wakeups.nudge, workload.pk, every=5)
     if finding.status.reason in IN_CLUSTER_QUEUE and run.scheduling["local_queue"]:
         reminders.send(wakeups.ask_queue, workload.project_id, every=5)
-    if workload.state != State.RUNNING or drifted or unsealed:
+    if workload.state != State.RUNNING or drifted or unsealed or unread:
         return SOON
     return time_left(scene) if is_job else NEVER
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+from gpu.backends.cpu import BLINDFOLD
 from gpu.manifests.findings import Code, Unfit, quoted
 from gpu.manifests.nodes import Node
 from gpu.manifests.objects import TEMPLATE, Subject, resources_of
@@ -22,6 +23,8 @@ class Ask:
     #: The values that the node's labels may have.
     labels: dict[str, set[str]] = field(default_factory=dict)
     words: list[str] = field(default_factory=list)
+    #: It tells the container runtime to show it no GPU.
+    shuns_gpus: bool = False
 
     def add(self, source: Node, key: str, amount: Fraction, words: str) -> None:
         if amount:
@@ -33,6 +36,10 @@ class Ask:
 def ask_of(subject: Subject) -> Ask:
     ask = Ask(subject.container.at("resources").line, labels=_labels(subject.spec))
     _add_resources(ask, subject.container)
+    ask.shuns_gpus = any(
+        BLINDFOLD.get(entry.at("name").text) == entry.at("value").text
+        for entry in subject.container.at("env").items
+    )
     claims = subject.spec.at("resourceClaims")
     if len(claims.items) > MAX_CLAIMS:
         raise Unfit(claims.finding(Code.TOO_LARGE, f"A pod has at most {MAX_CLAIMS} claims."))

@@ -32,6 +32,10 @@ def fields_of(subject: Subject, process: Process) -> Fields:
         limit, request = (container.at("resources", part, name) for part in ("limits", "requests"))
         if amount := limit or request:
             fields.put(name, amount, amount.text)
+    grace = subject.spec.at("terminationGracePeriodSeconds")
+    # What `kubectl get` prints always has Kubernetes' default of 30.
+    if grace and grace.text not in ("0", "30"):
+        fields.put("grace_period", grace, grace.whole)
     if fields.typed["kind"] == Kind.JOB:
         _read_job(subject, fields)
     else:

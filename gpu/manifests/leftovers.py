@@ -10,14 +10,15 @@ from gpu.rules import quantities
 from gpu.rules.refusals import BadValue
 
 _NOTHING = Node(None, 0)
+_VOLUMES = "It gets a home and /dev/shm. Attach the project's volumes in the launch form."
 _REASONS = {
     "containers": "A workload has one container.",
     "initContainers": "A workload has one container.",
     "env": "Only plain values are. Name a project secret under “Secret variables”.",
     "envFrom": "Only plain values are. Name a project secret under “Secret variables”.",
     "imagePullSecrets": "The project's login for the image's registry is used, if it has one.",
-    "volumes": "The workload gets an empty home directory and /dev/shm.",
-    "volumeMounts": "The workload gets an empty home directory and /dev/shm.",
+    "volumes": _VOLUMES,
+    "volumeMounts": _VOLUMES,
     "nodeSelector": "The product decides which machines it runs on.",
     "affinity": "The product decides which machines it runs on.",
     "tolerations": "The product decides which machines it runs on.",

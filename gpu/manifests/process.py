@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from gpu.backends import run_once
+from gpu.backends import run_once, wrappers
 from gpu.manifests.findings import Code, Finding, Unfit, quoted
 from gpu.manifests.nodes import Node
 from gpu.manifests.text import MAX_BYTES
@@ -12,6 +12,7 @@ from gpu.rules.states import Kind
 _REFERENCE = re.compile(r"\$\$|\$\(([^$()]*)\)")
 _SHELL = ["/bin/sh", "-ec"]
 _RUN_ONCE = ["/bin/sh", "-c", run_once.SCRIPT, "run-once"]
+_CHECKOUT = ["/bin/sh", "-c", wrappers.CHECKOUT, "checkout"]
 
 
 class Process:
@@ -42,6 +43,11 @@ class Process:
             job = {"kind": Kind.JOB.value, "retries": int(command[-1]) - 1}
             command, args = args, []
         whole = command + args
+        if command and whole[:4] == _CHECKOUT and len(whole) > 8:
+            job["source"] = {"url": whole[4], "ref": whole[6], "secret": ""}
+            command, args, whole = whole[8:], [], whole[8:]
+        if command and whole[:-1] == wrappers.relayed("")[:-1]:
+            return job | {"command": whole[-1].removeprefix(wrappers.OUTLAST)}
         if command and whole[:-1] == _SHELL:
             return job | {"command": whole[-1]}
         return job | {key: words for key, words in [("command", command), ("args", args)] if words}

@@ -46,9 +46,12 @@ def choose(ask: Ask, catalog: Catalog, slug: str = "") -> tuple[Offer, int]:
     """The product, and how many units of it. One that is named wins over what is asked."""
     candidates = [_candidate(offer, catalog) for offer in catalog.for_containers]
     if named := next((c for c in candidates if c.offer.slug == slug), None):
-        return named.offer, named.gpus_in(ask) or 1
+        return named.offer, named.gpus_in(ask) or int(named.offer.has_gpu)
     usable = [c for c in candidates if c.offer.slug in catalog.granted] or candidates
     if not ask.amounts:
+        # Unless it says so, a manifest with no GPU has more likely lost the line that asks.
+        if ask.shuns_gpus and len(plain := [c for c in usable if not c.offer.has_gpu]) == 1:
+            return plain[0].offer, 0
         raise _undecided(ask, Code.NO_GPU, "The container asks for no GPU.", usable)
 
     sized = [c for c in candidates if c.gpus_in(ask)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gpu.backends import BACKENDS
+from gpu.backends.cpu import BLINDFOLD
 from gpu.manifests import contract, text
 from gpu.manifests.asks import ask_of
 from gpu.manifests.catalog import Catalog
@@ -65,7 +66,8 @@ def _translate(subject: Subject, catalog: Catalog, product: str) -> Translation:
     fields = fields_of(subject, process)
     name, renamed = _name(subject, fields)
     offer, gpus = choose(ask, catalog, product)
-    fields.typed |= {"gpus": gpus, "env": process.env}
+    asked = process.env.items() - ({} if offer.has_gpu else BLINDFOLD).items()
+    fields.typed |= {"gpus": gpus, "env": dict(sorted(asked))}
     fields.lines |= {"gpus": ask.line, "product": ask.line}
     definition = _checked(fields, offer)
 

@@ -10,6 +10,7 @@ from gpu.models.runs import Run
 from gpu.models.secrets import Secret
 from gpu.models.tokens import ApiToken
 from gpu.models.users import Actor, Door, User
+from gpu.models.volumes import Volume
 from gpu.models.workloads import Workload, WorkloadEvent
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "Run",
     "Secret",
     "User",
+    "Volume",
     "Workload",
     "WorkloadEvent",
 ]

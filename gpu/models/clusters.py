@@ -7,9 +7,10 @@ from django.db import models
 from django.utils import timezone
 
 from gpu.backends import BACKENDS
-from gpu.models.fields import checking, choices, validate_slug
+from gpu.models.fields import checking, choices, read_sizes, validate_object_name, validate_slug
 from gpu.rules.apitypes import TYPES
 from gpu.rules.offers import Capacity
+from gpu.rules.quantities import typed_storage
 from gpu.rules.states import QuotaMode
 
 #: The watcher reports every few seconds. After this much silence its picture is not trusted.
@@ -92,6 +93,29 @@ class Cluster(models.Model):
         help_text="How long one may keep crashing, or fail to pull its image, as hh:mm:ss.",
     )
 
+    storage_allowance = models.CharField(
+        max_length=20,
+        blank=True,
+        help_text="For each project's volumes together, such as 500Gi. Empty means no storage.",
+    )
+    home_size = models.CharField(
+        max_length=20, default="10Gi", help_text="Of each person's home, until they grow it."
+    )
+    storage_class = models.CharField(
+        "StorageClass",
+        max_length=253,
+        blank=True,
+        validators=[validate_object_name],
+        help_text="For volumes that one machine has at a time. Empty for the cluster's default.",
+    )
+    shared_storage_class = models.CharField(
+        "ReadWriteMany StorageClass",
+        max_length=253,
+        blank=True,
+        validators=[validate_object_name],
+        help_text="If there is one, homes use it, and people can choose it for other volumes.",
+    )
+
     class Meta:
         ordering = ["slug"]
 
@@ -100,6 +124,7 @@ class Cluster(models.Model):
 
     def clean(self) -> None:
         with checking() as problems:
+            read_sizes(self, problems, storage_allowance=typed_storage, home_size=typed_storage)
             if self.ca_certificate and not _is_pem(self.ca_certificate):
                 problems["ca_certificate"] = "This is not a certificate in PEM form."
 

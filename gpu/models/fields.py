@@ -1,6 +1,6 @@
 """The joints between the pure rules and Django's fields and validation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 
@@ -49,3 +49,10 @@ def checking() -> Iterator[Problems]:
     yield problems
     if problems:
         raise ValidationError(dict(problems))
+
+
+def read_sizes(row: object, problems: Problems, **readers: Callable[[str], str]) -> None:
+    """Put each of these fields, unless it is empty, into the form that Kubernetes reads."""
+    for field, read in readers.items():
+        with problems.on(field):
+            setattr(row, field, getattr(row, field) and read(getattr(row, field)))

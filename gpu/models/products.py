@@ -38,11 +38,9 @@ class Product(models.Model):
     backend = models.CharField("back end", max_length=40, choices=backend_choices)
     settings = models.JSONField(default=dict, blank=True)
     gpu_model = models.CharField("GPU model", max_length=100, help_text="As tenants know it.")
-    memory_mib = models.PositiveIntegerField("GPU memory (MiB)", validators=[MinValueValidator(1)])
+    memory_mib = models.PositiveIntegerField("GPU memory (MiB)")
     compute_percent = models.PositiveSmallIntegerField(
-        "compute share (%)",
-        default=100,
-        validators=[MinValueValidator(1), MaxValueValidator(100)],
+        "compute share (%)", default=100, validators=[MaxValueValidator(100)]
     )
 
     default_cpu = models.CharField("default CPU", max_length=20, default="2")
@@ -68,6 +66,10 @@ class Product(models.Model):
         with checking() as problems:
             if self.backend in BACKENDS and not set(self.only_kinds) <= set(self.mechanism.kinds):
                 problems["only_kinds"] = f"It can run only: {', '.join(self.mechanism.kinds)}."
+            derived = self.mechanism.derived if self.backend in BACKENDS else ()
+            for field in ("memory_mib", "compute_percent"):
+                if getattr(self, field) == 0 and field not in derived:
+                    problems[field] = "Give a number above 0. For no GPU, use the back end “cpu”."
             for resource, read in readers.items():
                 pair = [f"default_{resource}", f"max_{resource}"]
                 for field in pair:
@@ -93,6 +95,10 @@ class Product(models.Model):
     @property
     def max_gpus(self) -> int:
         return self.mechanism.max_gpus(self.offer)
+
+    @property
+    def has_gpu(self) -> bool:
+        return self.offer.has_gpu
 
     @property
     def on_demand(self) -> bool:

@@ -2,13 +2,16 @@ from datetime import datetime
 from functools import cached_property
 from typing import Self
 
+from django.contrib.postgres.fields import ArrayField
+from django.core.validators import MinValueValidator
 from django.db import models
 from django.urls import reverse
 
 from gpu.models.clusters import Cluster
-from gpu.models.fields import checking, choices, validate_object_name, validate_slug
+from gpu.models.fields import checking, choices, read_sizes, validate_object_name, validate_slug
 from gpu.models.users import Actor, User
 from gpu.rules import names, quantities
+from gpu.rules.definitions import NONROOT
 from gpu.rules.pictures import Picture
 from gpu.rules.states import QuotaMode, Role
 
@@ -58,6 +61,25 @@ class Project(models.Model):
         validators=[validate_object_name],
         help_text="For jobs with several workers, if there is no LocalQueue. Often “default”.",
     )
+    storage_allowance = models.CharField(
+        max_length=20, blank=True, help_text="Such as 2Ti. Leave it empty to follow the cluster."
+    )
+    uid = models.PositiveIntegerField(
+        "user id",
+        default=NONROOT,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text="That its containers run as. Never 0.",
+    )
+    groups = ArrayField(
+        models.PositiveIntegerField(validators=[MinValueValidator(1)]),
+        verbose_name="group ids",
+        size=16,
+        default=list,
+        blank=True,
+        help_text="With commas between. The first is the primary one, and is given a writable "
+        "volume's files. Empty means the same as the user id.",
+    )
     created_at = models.DateTimeField(auto_now_add=True)
 
     objects = ProjectQuerySet.as_manager()
@@ -77,11 +99,15 @@ class Project(models.Model):
         return reverse("project", args=[self.slug])
 
     def clean(self) -> None:
-        readers = {"cpu_cap": quantities.typed_cpu, "memory_cap": quantities.typed_memory}
+        self.uid = NONROOT if self.uid is None else self.uid
         with checking() as problems:
-            for field, read in readers.items():
-                with problems.on(field):
-                    setattr(self, field, getattr(self, field) and read(getattr(self, field)))
+            read_sizes(
+                self,
+                problems,
+                cpu_cap=quantities.typed_cpu,
+                memory_cap=quantities.typed_memory,
+                storage_allowance=quantities.typed_storage,
+            )
             with problems.on("namespace"):
                 self.namespace = self.namespace and names.check_namespace(self.namespace)
             sharers = Project.objects.filter(cluster=self.cluster_id, namespace=self.namespace)
@@ -96,6 +122,11 @@ class Project(models.Model):
     def caps(self) -> dict[str, str]:
         caps = {"requests.cpu": self.cpu_cap, "requests.memory": self.memory_cap}
         return {key: amount for key, amount in caps.items() if amount}
+
+    @property
+    def storage(self) -> int:
+        """The bytes that its own volumes may take together."""
+        return int(quantities.parse(self.storage_allowance or self.cluster.storage_allowance or 0))
 
     @property
     def is_stale(self) -> bool:

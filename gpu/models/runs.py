@@ -49,6 +49,8 @@ class Run(models.Model):
     pod = models.CharField(max_length=253, blank=True)
     address = models.CharField(max_length=64, blank=True)
     sealed_app_token = models.TextField(blank=True, editable=False)
+    #: What its source was at.
+    commit = models.CharField(max_length=64, blank=True)
     exit_code = models.IntegerField(null=True)
     log_tail = models.TextField(blank=True)
 

@@ -6,6 +6,7 @@ from gpu.models.fields import checking, validate_slug
 from gpu.models.projects import Project
 from gpu.models.users import Actor, User
 from gpu.models.workloads import WorkloadQuerySet
+from gpu.rules.definitions import Definition
 from gpu.rules.images import Login, parse_registry
 from gpu.rules.states import Role
 
@@ -65,6 +66,6 @@ class Secret(models.Model):
         using = [
             pk
             for pk, spec in unfinished.values_list("pk", "spec")
-            if self.name in (spec.get("pull_secret"), *spec.get("secret_env", {}).values())
+            if self.name in (spec["pull_secret"], *Definition(**spec).secrets)
         ]
         return unfinished.filter(pk__in=using)

@@ -24,6 +24,7 @@ TYPES = {
     "Namespace": ApiType("v1", "namespaces"),
     "NetworkPolicy": ApiType("networking.k8s.io/v1", "networkpolicies"),
     "Node": ApiType("v1", "nodes"),
+    "PersistentVolumeClaim": ApiType("v1", "persistentvolumeclaims"),
     "Pod": ApiType("v1", "pods"),
     "ReplicaSet": ApiType("apps/v1", "replicasets"),
     "ResourceQuota": ApiType("v1", "resourcequotas"),

@@ -7,8 +7,10 @@ from typing import Any
 
 from gpu.rules import quantities
 from gpu.rules.images import parse_image
+from gpu.rules.mounts import Mount, clean_mounts
 from gpu.rules.offers import Offer
 from gpu.rules.refusals import BadValue, Problems
+from gpu.rules.sources import Source, clean_source
 from gpu.rules.sshkeys import clean_ssh_keys
 from gpu.rules.states import Kind
 
@@ -19,6 +21,8 @@ MAX_ENV_BYTES = 64 * 1024
 MAX_WAIT = 30 * 24 * 3600
 MAX_WORKERS = 256
 MAX_RETRIES = 10
+MAX_GRACE = 3600
+NONROOT = 65532
 DEFAULT_RUNTIME = 24 * 3600
 
 NOTEBOOK_PORT = 8888
@@ -60,16 +64,36 @@ class Definition:
     ssh_keys: list[str] = field(default_factory=list)
     #: The name of a project secret, by variable.
     secret_env: dict[str, str] = field(default_factory=dict)
-    #: The project's login for the image's registry. The portal chooses it.
+    #: Seconds between SIGTERM and SIGKILL. None leaves it to Kubernetes, which gives 30.
+    grace_period: int | None = None
+    source: Source | None = None
+    volumes: list[Mount] = field(default_factory=list)
+    #: Whether `HOME` is the owner's own volume. None leaves that to the portal.
+    home: bool | None = None
+
+    # The portal fills in the rest, afresh at each start.
+
+    #: The project's login for the image's registry.
     pull_secret: str = ""
+    #: The name of each volume's PersistentVolumeClaim.
+    claims: dict[str, str] = field(default_factory=dict)
+    uid: int = NONROOT
+    #: The first is the primary group, which also gets to own a volume's files.
+    groups: list[int] = field(default_factory=list)
 
     @property
     def units(self) -> int:
-        return self.gpus * self.workers
+        """A worker with no GPU takes one unit of its product all the same."""
+        return max(self.gpus, 1) * self.workers
+
+    @property
+    def secrets(self) -> set[str]:
+        """The project secrets whose values go into its container."""
+        return {*self.secret_env.values(), self.source["secret"] if self.source else ""} - {""}
 
 
-_COMMON = ("image", "gpus", "cpu", "memory", "max_wait")
-_PROCESS = ("command", "args", "env", "secret_env")
+_COMMON = ("image", "gpus", "cpu", "memory", "max_wait", "grace_period")
+_PROCESS = ("command", "args", "env", "secret_env", "source", "volumes", "home")
 #: The fields that mean something for each kind. The rest must be left alone.
 FIELDS: dict[str, tuple[str, ...]] = {
     Kind.SERVICE: (*_COMMON, *_PROCESS, "port", "health_path"),
@@ -81,7 +105,7 @@ FIELDS: dict[str, tuple[str, ...]] = {
 
 def clean_definition(typed: Mapping[str, Any], offer: Offer, problems: Problems) -> Definition:
     """Fill in the product's defaults and normalise. What is wrong goes into `problems`."""
-    draft = Definition(**typed)
+    draft = Definition(**{"gpus": int(offer.has_gpu), **typed})
     if draft.kind == Kind.NOTEBOOK:
         draft = replace(draft, port=NOTEBOOK_PORT if draft.port is None else draft.port)
         for name in ("env", "secret_env"):
@@ -104,6 +128,12 @@ def clean_definition(typed: Mapping[str, Any], offer: Offer, problems: Problems)
         "retries": lambda: _between(draft.retries, 0, MAX_RETRIES, "The number of retries"),
         "max_runtime": lambda: _clean_runtime(draft.max_runtime, offer),
         "ssh_keys": lambda: clean_ssh_keys(draft.ssh_keys),
+        "grace_period": lambda: _between(
+            draft.grace_period, 1, MAX_GRACE, "The grace period, in seconds,"
+        ),
+        "source": lambda: _clean_source(draft),
+        "volumes": lambda: clean_mounts(draft.volumes),
+        "home": lambda: draft.home,
     }
     cleaned: dict[str, Any] = {}
     for name, clean in cleaners.items():
@@ -166,6 +196,15 @@ def _clean_runtime(seconds: int | None, offer: Offer) -> int | None:
     return _between(seconds, 1, offer.max_runtime, "The time limit, in seconds,")
 
 
+def _clean_source(draft: Definition) -> Source | None:
+    if draft.source is None:
+        return None
+    source = clean_source(draft.source)
+    if draft.kind != Kind.NOTEBOOK and not draft.command:
+        raise BadValue("Give a command too. The image's own cannot be run after a checkout.")
+    return source
+
+
 def _clean_args(draft: Definition) -> list[str]:
     if draft.args and isinstance(draft.command, str) and draft.command.strip():
         raise BadValue("A shell command takes no separate arguments. Put them in the command.")
@@ -204,8 +243,13 @@ def _clean_secret_env(draft: Definition) -> dict[str, str]:
     return {variable: name.strip() for variable, name in _clean_env(draft.secret_env).items()}
 
 
+def is_broken(text: str) -> bool:
+    """Whether it holds a NUL or half of a surrogate pair. No process can be given those."""
+    return bool(re.search("[\0\ud800-\udfff]", text))
+
+
 def _size(text: str) -> int:
-    if re.search("[\0\ud800-\udfff]", text):
+    if is_broken(text):
         raise BadValue("This holds a NUL or a broken character, which a process cannot be given.")
     return len(text.encode())
 

@@ -19,6 +19,7 @@ _PLAIN_POD = Traits()
 class Meter:
     """The quota key that a product is charged to, and the charge for one unit."""
 
+    #: Empty for a product that Kubernetes has nothing to count by. Grants alone then limit it.
     key: str
     per_unit: Fraction = Fraction(1)
 
@@ -94,6 +95,7 @@ class Account:
         granted = usage.total(
             {meter.key: meter.per_unit * (self.granted.get(slug, 0) + self.borrow.get(slug, 0))}
             for slug, meter in self.meters.items()
+            if meter.key
         )
         # A quota on devices takes whole numbers only, even where fractions can be asked for.
         return {key: str(math.ceil(amount)) for key, amount in granted.items()} | dict(self.caps)
@@ -112,9 +114,9 @@ class Account:
             ((hard - taken) // meter.per_unit, hard // meter.per_unit, name)
             for name, hard, taken in self._lines(meter.key, wanted.traits)
         ]
-        if not bounds:
+        if meter.key and not bounds:
             return Entitlement(product, 0, used, 0, "", outside)
-        if self.mode is QuotaMode.MANAGED or product in self.granted:
+        if self.mode is QuotaMode.MANAGED or product in self.granted or not meter.key:
             granted = self.granted.get(product, 0) + borrow * wanted.borrows
             bounds.insert(0, (granted - used, granted, GRANTS))
         free, _, limited_by = min(bounds, key=lambda bound: bound[:2])

@@ -35,6 +35,10 @@ class Offer:
     #: The values of the back end's own settings.
     settings: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def has_gpu(self) -> bool:
+        return self.compute_percent > 0
+
 
 @dataclass(frozen=True)
 class Capacity:

@@ -10,6 +10,7 @@ NAME_LABEL = "app.kubernetes.io/name"
 INSTALLATION_LABEL = "gpu-portal/installation"
 RUN_LABEL = "gpu-portal/run"
 WORKLOAD_LABEL = "gpu-portal/workload"
+VOLUME_LABEL = "gpu-portal/volume"
 
 #: Kinds that the portal creates itself. All else of a run descends from one of them.
 ROOT_KINDS = ("Deployment", "Job", "VirtualMachine", "ResourceClaimTemplate")

@@ -20,6 +20,7 @@ _TYPED = re.compile(rf"({_NUMBER})\s*([a-zA-Z]*)")
 _DECIMAL_COMMA = re.compile(r"^([0-9]+),([0-9]{1,2})(?![0-9])")
 
 SMALLEST_MEMORY = 64 * MIB
+LARGEST_STORAGE = 100 * _BINARY["Pi"]
 
 
 @lru_cache(maxsize=4096)
@@ -61,9 +62,16 @@ def typed_cpu(text: str) -> str:
     return format_count(number)
 
 
-def typed_memory(text: str) -> str:
-    """`16G` keeps its Kubernetes meaning. `16 GB` is how people write 16Gi of RAM."""
-    number, unit = _split(text, "Give memory with a unit, such as 16Gi or 512Mi.")
+def typed_storage(text: str) -> str:
+    size = typed_memory(text, "storage")
+    if parse(size) > LARGEST_STORAGE:
+        raise BadValue(f"Storage must be at most {format_bytes(LARGEST_STORAGE)}.")
+    return size
+
+
+def typed_memory(text: str, what: str = "memory") -> str:
+    """`16G` keeps its Kubernetes meaning. `16 GB` is how people write 16Gi."""
+    number, unit = _split(text, f"Give {what} with a unit, such as 16Gi or 512Mi.")
     shown = f"{float(number):g}"
     if not unit and number < SMALLEST_MEMORY:
         raise BadValue(f"{shown} has no unit. Did you mean {shown}Gi, or {shown}Mi?")
@@ -74,9 +82,9 @@ def typed_memory(text: str) -> str:
     elif re.fullmatch(r"[kmgt](i?b|i)?", unit.lower()):
         amount = number * _BINARY[f"{unit[0].upper()}i"]
     else:
-        raise BadValue(f"“{unit}” is not a unit of memory. Use Mi or Gi, such as 16Gi.")
+        raise BadValue(f"“{unit}” is not a unit of {what}. Use Mi or Gi, such as 16Gi.")
     if amount < SMALLEST_MEMORY:
-        raise BadValue(f"Memory must be at least {format_bytes(SMALLEST_MEMORY)}.")
+        raise BadValue(f"{what.capitalize()} must be at least {format_bytes(SMALLEST_MEMORY)}.")
     return format_bytes(amount if amount.denominator == 1 else math.ceil(amount / MIB) * MIB)
 
 

@@ -44,6 +44,18 @@ class NameTaken(Refusal):
         self.errors = {"name": [detail]}
 
 
+class StorageExceeded(Refusal):
+    code = "storage_exceeded"
+
+
+class VolumeInUse(Refusal):
+    code = "volume_in_use"
+
+    def __init__(self, field: str, detail: str) -> None:
+        super().__init__(detail)
+        self.errors = {field: [detail]}
+
+
 class InvalidState(Refusal):
     code = "invalid_state"
 

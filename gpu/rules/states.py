@@ -35,6 +35,7 @@ class Reason(StrEnum):
     SUBMITTING = "submitting"
     WAITING_IN_QUEUE = "waiting_in_queue"
     WAITING_FOR_GPU = "waiting_for_gpu"
+    WAITING_FOR_VOLUME = "waiting_for_volume"
     BLOCKED_BY_QUOTA = "blocked_by_quota"
     INSUFFICIENT_RESOURCES = "insufficient_resources"
     NO_MATCHING_NODE = "no_matching_node"
@@ -55,6 +56,8 @@ class Reason(StrEnum):
     INTERRUPTED = "interrupted"
     REJECTED_BY_CLUSTER = "rejected_by_cluster"
     SECRET_MISSING = "secret_missing"
+    VOLUME_MISSING = "volume_missing"
+    SOURCE_FAILED = "source_failed"
     NAME_TAKEN = "name_taken"
     DEADLINE_EXCEEDED = "deadline_exceeded"
     REMOVED_OUTSIDE = "removed_outside"
@@ -69,6 +72,7 @@ WASTEFUL = (
     Reason.OUT_OF_MEMORY,
     Reason.DISK_FAILED,
     Reason.NODE_FAULT,
+    Reason.SOURCE_FAILED,
 )
 #: Held back by Kueue or Volcano.
 IN_CLUSTER_QUEUE = (Reason.WAITING_IN_QUEUE, Reason.PREEMPTED)
@@ -81,6 +85,7 @@ TROUBLED = (
     Reason.REJECTED_BY_CLUSTER,
     Reason.NAME_TAKEN,
     Reason.SECRET_MISSING,
+    Reason.VOLUME_MISSING,
     Reason.CLEANUP_BLOCKED,
     Reason.PAUSED,
     Reason.EXITED_WITH_ERROR,

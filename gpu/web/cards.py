@@ -37,6 +37,8 @@ class Card:
         if not line.free:
             advice = f"Release a workload, join the queue, or ask {contact} for more."
             return Outlook("warn", "Your quota is used up", advice, "Queue a launch")
+        if not self.product.has_gpu:
+            return Outlook("good", "Your quota has room", "It needs no GPU.")
         if self.product.available == 0 and self.product.on_demand:
             return Outlook("good", "Starts on demand", "A machine is started, in some minutes.")
         if self.product.capacity and not self.product.capacity.total:

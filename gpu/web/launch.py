@@ -16,13 +16,13 @@ from gpu.rules.refusals import QuotaExceeded, Refusal
 from gpu.rules.states import Kind
 from gpu.web.cards import cards_of
 from gpu.web.context import actor_of, find_project, find_workload, in_project
-from gpu.web.forms import AgainForm, EditForm, LaunchForm, as_typed
+from gpu.web.launch_forms import AgainForm, EditForm, LaunchForm, as_typed
 from gpu.web.refusals import forbidding
 
 _KINDS = {
     Kind.SERVICE: ("Service", "It runs until you stop it, and is restarted if it ends."),
     Kind.NOTEBOOK: ("Notebook", "JupyterLab in your browser, for you alone, until you stop it."),
-    Kind.JOB: ("Job", "It runs its command to the end, and then gives the GPU back by itself."),
+    Kind.JOB: ("Job", "It runs its command to the end, and then frees what it held by itself."),
     Kind.VM: ("Virtual machine", "A machine of your own, which runs until you stop it."),
 }
 
@@ -39,7 +39,9 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
     kinds = {kind: _KINDS[kind] for kind in card.product.kinds}
     kind = next((kind for kind in kinds if kind == request.GET.get("kind")), next(iter(kinds)))
     initial = _settings_to_copy(request, project) | {"queue": bool(full)}
-    form = LaunchForm(request.POST or None, product=card.product, kind=kind, initial=initial)
+    form = LaunchForm(
+        request.POST or None, project=project, product=card.product, kind=kind, initial=initial
+    )
     context: dict[str, Any] = {"form": form, "card": card, "kinds": kinds, "about": kinds[kind][1]}
 
     if form.is_valid():

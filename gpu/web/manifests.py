@@ -1,4 +1,3 @@
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -14,11 +13,12 @@ from gpu.actions.permissions import require_launcher
 from gpu.manifests.findings import Code, Finding, Unfit, in_order
 from gpu.manifests.text import MAX_BYTES, decode
 from gpu.models import Product
-from gpu.rules.durations import in_words
+from gpu.rules.definitions import Definition
 from gpu.rules.states import Kind
 from gpu.web.cards import cards_of
 from gpu.web.context import actor_of, find_project, in_project
-from gpu.web.forms import LaunchForm, PortalForm
+from gpu.web.forms import PortalForm
+from gpu.web.launch_forms import LaunchForm, as_typed
 from gpu.web.refusals import forbidding
 
 
@@ -82,15 +82,14 @@ def bring(request: HttpRequest, slug: str) -> HttpResponse:
 
 
 def _filled(launch: LaunchRequest) -> LaunchForm:
-    initial = {**launch.typed, "name": launch.name, "queue": launch.queue}
-    if isinstance(command := initial.get("command"), list):
-        initial["command"] = shlex.join(command + initial.get("args", []))
-    if runtime := initial.get("max_runtime"):
-        initial["max_runtime"] = in_words(runtime)
-    env = initial.get("env", {}).items()
-    initial["env"] = "\n".join(f"{name}={value}" for name, value in env if _is_one_line(value))
+    env = {name: text for name, text in launch.typed.get("env", {}).items() if _is_one_line(text)}
+    typed = as_typed(Definition(**{**launch.typed, "env": env}))
+    initial = {name: typed[name] for name in (*launch.typed, "source_ref")}
+    initial |= {"name": launch.name, "queue": launch.queue}
 
-    form = LaunchForm(product=launch.product, kind=initial["kind"], initial=initial)
+    form = LaunchForm(
+        project=launch.project, product=launch.product, kind=initial["kind"], initial=initial
+    )
     # The manifest names its image, and the list of what was left out is to be read first.
     form.fields.pop("ready_image", None)
     form.fields["image"] = LaunchForm.base_fields["image"]

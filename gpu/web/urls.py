@@ -1,7 +1,17 @@
 from allauth.account import views as account
 from django.urls import path
 
-from gpu.web import health, launch, manifests, projects, secrets, streams, tokens, workloads
+from gpu.web import (
+    health,
+    launch,
+    manifests,
+    projects,
+    secrets,
+    streams,
+    tokens,
+    volumes,
+    workloads,
+)
 
 urlpatterns = [
     path("", projects.home, name="home"),
@@ -13,6 +23,8 @@ urlpatterns = [
     path("projects/<slug:slug>/workloads/", workloads.index, name="workloads"),
     path("projects/<slug:slug>/secrets/", secrets.index, name="secrets"),
     path("projects/<slug:slug>/secrets/<slug:name>/", secrets.change, name="secret"),
+    path("projects/<slug:slug>/volumes/", volumes.index, name="volumes"),
+    path("projects/<slug:slug>/volumes/<slug:name>/", volumes.change, name="volume"),
     path("projects/<slug:slug>/stream/", streams.stream, name="stream"),
     path("workloads/<uuid:pk>/", workloads.detail, name="workload"),
     path("workloads/<uuid:pk>/log/", workloads.log, name="workload-log"),

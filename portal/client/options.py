@@ -41,6 +41,11 @@ def variable(text: str) -> tuple[str, str]:
     return name, value
 
 
+def mount(text: str) -> dict[str, object]:
+    name, _, path = text.removesuffix(":ro").partition(":")
+    return {"name": name, "read_only": text.endswith(":ro")} | ({"path": path} if path else {})
+
+
 def public_keys(file: str) -> list[str]:
     """Checked here as well as by the portal, so that a private key never leaves this machine."""
     try:

@@ -25,6 +25,7 @@ OFFERS = [
     product("more-blocks", "cce", 10240, **A30),
     product("compute", "cce", 5120, 25, **A30),
     product("tenth", "cce_fraction", fraction="0.1", **A30),
+    product("cpu", "cpu"),
 ]
 AWKWARD = "echo $$ $(date) $$(A) $HOME$\n'é'"
 DEFINITIONS = {
@@ -32,6 +33,12 @@ DEFINITIONS = {
     "entrypoint": {"args": ["--a", AWKWARD], "env": {"HOME": "/tmp"}, "port": 80},
     "script job": {"kind": "job", "command": AWKWARD, "retries": 2},
     "list job": {"kind": "job", "command": ["python", AWKWARD]},
+    "wrapped job": {
+        "kind": "job",
+        "command": AWKWARD,
+        "grace_period": 300,
+        "source": {"url": "https://git.example/a.git", "ref": "v1", "secret": ""},
+    },
 }
 
 
@@ -45,6 +52,7 @@ def test_every_container_back_end_is_tried():
 def test_a_download_comes_back_as_it_was_launched(offer, fields):
     if fields.get("kind") == "job" and BACKENDS[offer.backend].native_jobs:
         fields = fields | {"max_runtime": 600}
+    fields = fields | {"gpus": int(offer.has_gpu)}
     found = translate(to_yaml(manifest(offer, **fields)), catalog(*OFFERS))
     assert (found.offer, found.name, found.ignored) == (offer, "demo", [])
     assert Definition(**found.typed) == definition(**fields)

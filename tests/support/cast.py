@@ -89,6 +89,15 @@ class Cast:
         )
         return product
 
+    def storage(self, allowance="100Gi", **cluster):
+        Cluster.objects.update(storage_allowance=allowance, **cluster)
+
+    def volume(self, name="data", size="10Gi", who="tenant", **fields):
+        body = {"name": name, "size": size, **fields}
+        response = self.api(who).post("/api/v1/projects/lab/volumes/", body)
+        assert response.status_code == 201, response.json()
+        return self.project.volumes.get(name=name)
+
     def count(self, total, free, nodes=1, product=SLICE.slug):
         ClusterStatus.objects.update(
             observed_at=timezone.now(), capacity={product: [[total] * nodes, [free] * nodes]}

@@ -88,6 +88,18 @@ class Lab:
         lines = ok(self.api.get(f"projects/{self.slug}/entitlements/"))["results"]
         return next(line for line in lines if line["product"] == (product or self.product))
 
+    def volume(self, name="data", state="ready", **fields):
+        """Make it if there are fields, and wait for a state."""
+        if fields:
+            ok(self.api.post(f"projects/{self.slug}/volumes/", json={"name": name, **fields}), 201)
+
+        def arrived():
+            now = ok(self.api.get(f"projects/{self.slug}/volumes/{name}/"))
+            assert now["state"] == state, now
+            return now
+
+        return eventually(arrived)
+
     def workloads(self):
         return ok(self.api.get("workloads/", params={"project": self.slug, "page_size": 200}))[
             "results"

@@ -3,7 +3,7 @@
 import re
 
 from gpu.rules import quantities, usage
-from gpu.rules.diagnosis.scene import FINDING_A_GPU, Finding, Scene, pending
+from gpu.rules.diagnosis.scene import FINDING_A_PLACE, Finding, Scene, pending
 from gpu.rules.objects import Obj, controller_of, dig, each, name_of, seconds_since, uid_of
 from gpu.rules.ownership import of_kind
 from gpu.rules.states import Reason, State, Status
@@ -44,7 +44,7 @@ def diagnose_claim(pod: Obj, scene: Scene) -> Finding | None:
         for quota in of_kind(scene.namespace, "ResourceQuota"):
             if not _has_room(quota, wanted, _counted(scene)):
                 return _blocked(scene, f"No claim was made, and quota {name_of(quota)} is full.")
-    return FINDING_A_GPU
+    return FINDING_A_PLACE
 
 
 def diagnose_refusal(refusal: str, scene: Scene) -> Finding:

@@ -23,8 +23,8 @@ def diagnose_cleanup(scene: Scene) -> Status | None:
             return Status(
                 State.RELEASING,
                 Reason.NODE_UNREACHABLE,
-                "The machine that runs this has stopped answering, so it cannot confirm that the "
-                "GPU is free. It counts against the quota until then. The operator has been told.",
+                "The machine that runs this has stopped answering, so it cannot confirm that this "
+                "has ended. It counts against the quota until then. The operator has been told.",
                 f"Pod {name_of(pod)} cannot be stopped: node {pod['spec']['nodeName']} is lost.",
             )
     for obj in scene.objects:

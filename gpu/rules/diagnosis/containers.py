@@ -2,8 +2,10 @@
 
 from datetime import datetime, timedelta
 
+from gpu.rules.definitions import Definition
 from gpu.rules.diagnosis.scene import Finding, Scene, pending
 from gpu.rules.objects import Obj, condition, dig, holds, moment, seconds_since, uid_of
+from gpu.rules.sources import MARK
 from gpu.rules.states import Kind, Reason, State, Status
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -20,6 +22,10 @@ _STEADY = 60
 HELD = "It still holds its GPU."
 
 
+def still_held(definition: Definition) -> str:
+    return HELD if definition.gpus else "It still counts against the quota."
+
+
 def container_of(pod: Obj) -> Obj:
     return dig(pod, "status", "containerStatuses", 0) or {}
 
@@ -30,20 +36,27 @@ def last_exit(pod: Obj) -> Obj:
 
 
 def diagnose_container(pod: Obj, scene: Scene) -> Finding:
-    container = container_of(pod)
+    container, held = container_of(pod), still_held(scene.definition)
     waiting = dig(container, "state", "waiting") or {}
     words = waiting.get("message") or waiting.get("reason", "")
     if waiting.get("reason") in _PULL_FAILURES:
         return pending(
             Reason.IMAGE_PULL_FAILED,
-            f"The image could not be downloaded. {HELD} Check the image's name and, if it is "
+            f"The image could not be downloaded. {held} Check the image's name and, if it is "
             "private, the project's login under Secrets. Stop it, edit it and start it again.",
             words,
+        )
+    if _lacks_jupyter(pod, scene):
+        return pending(
+            Reason.CRASHING,
+            f"Its image has no JupyterLab. {held} Stop it, and choose an image that has, or give "
+            "it a command that installs and starts one.",
+            words or last_exit(pod).get("message", ""),
         )
     if waiting.get("reason") in _START_FAILURES:
         return pending(
             Reason.CRASHING,
-            f"The container could not be started. {HELD} Check that the command exists in the "
+            f"The container could not be started. {held} Check that the command exists in the "
             "image. Stop it, edit it and start it again.",
             words,
         )
@@ -51,7 +64,7 @@ def diagnose_container(pod: Obj, scene: Scene) -> Finding:
         if last_exit(pod).get("exitCode") and not dig(container, "state", "running"):
             return retrying(pod)
     elif last_exit(pod) and not _has_recovered(container, scene.now):
-        return _crashing(pod)
+        return _crashing(pod, held)
     if holds(pod, "Ready") or dig(container, "state", "terminated"):
         return Finding(Status(State.RUNNING, Reason.READY, "It is running."))
     if dig(container, "state", "running") and dig(pod, "spec", "containers", 0, "ports"):
@@ -63,12 +76,25 @@ def diagnose_container(pod: Obj, scene: Scene) -> Finding:
             scene.last_event(pod, "Unhealthy"),
         )
     if fault := _node_fault(pod, scene):
-        message = f"Its machine could not prepare it, through no fault of yours. {HELD} "
+        message = f"Its machine could not prepare it, through no fault of yours. {held} "
         return pending(Reason.NODE_FAULT, f"{message}Tell {scene.contact}.", fault)
+    if words := scene.last_event(pod, "FailedAttachVolume"):
+        return pending(
+            Reason.WAITING_FOR_VOLUME,
+            f"One of its volumes cannot be attached yet; another machine may still have it. {held} "
+            f"If that lasts, tell {scene.contact}.",
+            words,
+        )
+    got = "its GPU" if scene.definition.gpus else "a machine"
     return pending(
         Reason.STARTING,
-        "It has its GPU, and its image is being fetched. A large image takes some minutes.",
+        f"It has {got}, and its image is being fetched. A large image takes some minutes.",
     )
+
+
+def _lacks_jupyter(pod: Obj, scene: Scene) -> bool:
+    words = (last_exit(pod) or dig(container_of(pod), "state", "waiting") or {}).get("message", "")
+    return scene.definition.kind == Kind.NOTEBOOK and '"jupyter": executable file not' in words
 
 
 def _node_fault(pod: Obj, scene: Scene) -> str:
@@ -97,8 +123,17 @@ def _has_recovered(container: Obj, now: datetime) -> bool:
     return seconds_since(started, now) >= (0 if lasted > _STEADY else lasted + _RECOVERY)
 
 
-def _crashing(pod: Obj) -> Finding:
+def failed_checkout(ended: Obj) -> tuple[str, str] | None:
+    """The checkout's own sentence and git's words, if that is what ended the container."""
+    sentence, _, words = str(ended.get("message", "")).partition("\n")
+    return (sentence.removeprefix(MARK), words.strip()) if sentence.startswith(MARK) else None
+
+
+def _crashing(pod: Obj, held: str) -> Finding:
     ended = last_exit(pod)
+    if checkout := failed_checkout(ended):
+        message = f"{checkout[0]} {held} Stop it, edit it and start it again."
+        return pending(Reason.SOURCE_FAILED, message, checkout[1])
     code, restarts = ended.get("exitCode"), container_of(pod).get("restartCount", 0)
     tally = f"exit code {code}, {restarts} restart{'' if restarts == 1 else 's'}"
     words = ended.get("message") or f"The container ended with reason {ended.get('reason')}."
@@ -106,7 +141,7 @@ def _crashing(pod: Obj) -> Finding:
         limit = dig(pod, "spec", "containers", 0, "resources", "limits", "memory")
         return pending(
             Reason.OUT_OF_MEMORY,
-            f"It ran out of its {limit} of RAM, which is not the GPU's memory ({tally}). {HELD} "
+            f"It ran out of its {limit} of RAM, which is not the GPU's memory ({tally}). {held} "
             "Stop it, give it more memory and start it again.",
             words,
         )
@@ -115,4 +150,4 @@ def _crashing(pod: Obj) -> Finding:
         if code == 0
         else "Read the log, then stop it, edit it and start it again."
     )
-    return pending(Reason.CRASHING, f"Its command keeps ending ({tally}). {HELD} {advice}", words)
+    return pending(Reason.CRASHING, f"Its command keeps ending ({tally}). {held} {advice}", words)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gpu.rules import controllers
-from gpu.rules.diagnosis.containers import container_of, last_exit
+from gpu.rules.diagnosis.containers import container_of, failed_checkout, last_exit
 from gpu.rules.diagnosis.scene import Scene
 from gpu.rules.durations import in_words
 from gpu.rules.objects import (
@@ -143,6 +143,9 @@ def _exited(ended: Obj, attempts: int) -> Outcome:
     if ended.get("reason") == "OOMKilled":
         message = f"It ran out of RAM{tries}. Launch it again with more."
         return Outcome(Status(State.FAILED, Reason.OUT_OF_MEMORY, message), code)
+    if checkout := failed_checkout(ended):
+        message = f"{checkout[0]} Its command was not run."
+        return Outcome(Status(State.FAILED, Reason.SOURCE_FAILED, message, checkout[1]), code)
     message = f"It ended with exit code {code}{tries}. The end of its log is kept."
     status = Status(State.FAILED, Reason.EXITED_WITH_ERROR, message, ended.get("message", ""))
     return Outcome(status, code)

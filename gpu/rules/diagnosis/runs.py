@@ -4,7 +4,7 @@ from gpu.rules.diagnosis.admission import diagnose_claim, diagnose_refusal
 from gpu.rules.diagnosis.containers import diagnose_container, retrying
 from gpu.rules.diagnosis.machines import diagnose_machine
 from gpu.rules.diagnosis.queues import diagnose_queue
-from gpu.rules.diagnosis.scene import FINDING_A_GPU, Finding, Scene, node_is_lost, pending
+from gpu.rules.diagnosis.scene import FINDING_A_PLACE, Finding, Scene, node_is_lost, pending
 from gpu.rules.diagnosis.scheduling import diagnose_scheduling
 from gpu.rules.objects import Obj, condition, dig, holds, is_deleting, is_terminal, uid_of
 from gpu.rules.states import HOLDING, TROUBLED, Kind, Reason, State
@@ -47,7 +47,7 @@ def _diagnose_pod(pod: Obj, scene: Scene) -> Finding:
         return diagnose_container(pod, scene)
     if _is_going(scene):
         return _replaced(scene)
-    return diagnose_claim(pod, scene) or diagnose_scheduling(pod, scene) or FINDING_A_GPU
+    return diagnose_claim(pod, scene) or diagnose_scheduling(pod, scene) or FINDING_A_PLACE
 
 
 def _is_unreachable(pod: Obj, scene: Scene) -> bool:
@@ -67,9 +67,9 @@ def _without_pod(scene: Scene) -> Finding:
         return diagnose_refusal(failure, scene)
     lost = [pod for pod in scene.pods if pod not in scene.live_pods]
     if scene.definition.kind != Kind.JOB:
-        return _replaced(scene) if lost else FINDING_A_GPU
+        return _replaced(scene) if lost else FINDING_A_PLACE
     failed = [pod for pod in lost if dig(pod, "status", "phase") != "Succeeded"]
-    return retrying(failed[-1]) if failed and scene.definition.retries else FINDING_A_GPU
+    return retrying(failed[-1]) if failed and scene.definition.retries else FINDING_A_PLACE
 
 
 def _creation_failure(scene: Scene) -> str:
@@ -90,6 +90,6 @@ def _replaced(scene: Scene) -> Finding:
     return pending(
         Reason.EVICTED,
         "Its container was removed from its machine, and the cluster is starting a new one. "
-        "Files that it wrote are lost. There is nothing to do but wait.",
+        "Files that it wrote outside a volume are lost. There is nothing to do but wait.",
         next(filter(None, causes), "The pod was deleted."),
     )

@@ -77,7 +77,7 @@ def pending(reason: Reason, message: str, detail: str = "", *, nudge: bool = Fal
     return Finding(Status(State.PENDING, reason, message, detail), nudge)
 
 
-FINDING_A_GPU = pending(Reason.STARTING, "The cluster is finding it a GPU.")
+FINDING_A_PLACE = pending(Reason.STARTING, "The cluster is finding a machine for it.")
 
 
 def node_is_lost(pod: Obj) -> bool:

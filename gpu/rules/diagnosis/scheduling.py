@@ -8,6 +8,7 @@ from gpu.rules.states import Reason
 
 _NO_DEVICE = re.compile(r"cannot allocate all claims|Insufficient \S+/\S+")
 _NO_ROOM = re.compile(r"Insufficient (cpu|memory|ephemeral-storage)|Too many pods")
+_NO_VOLUME = re.compile(r"persistentvolumeclaim|persistent volume|volume node affinity", re.I)
 #: Volcano's words when it cannot place a whole gang, whatever the cause.
 _NO_GANG = re.compile(r"tasks in gang unschedulable|pod group is not ready")
 #: The scheduler got to the pod before it had seen the pod's claim.
@@ -31,6 +32,14 @@ def diagnose_scheduling(pod: Obj, scene: Scene) -> Finding | None:
         return pending(Reason.NO_MATCHING_NODE, message)
     if scheduled.get("reason") != "Unschedulable" or _TOO_EARLY.search(words):
         return None
+    if _NO_VOLUME.search(words) and not (_NO_DEVICE.search(words) or _NO_ROOM.search(words)):
+        message = (
+            "One of its volumes is not ready, or cannot be reached from the machines that suit "
+            f"it. If that lasts, tell {scene.contact}."
+        )
+        return pending(Reason.WAITING_FOR_VOLUME, message, words)
+    if not scene.definition.gpus:
+        return _without_gpu(scene, words)
     return _on_demand(scene, words, age) if scene.on_demand else _on_fixed_nodes(scene, words)
 
 
@@ -61,6 +70,17 @@ def _on_fixed_nodes(scene: Scene, words: str) -> Finding:
             words,
         )
     return _all_busy(words) if no_device or _NO_GANG.search(words) else _no_node(scene, words)
+
+
+def _without_gpu(scene: Scene, words: str) -> Finding:
+    if _NO_ROOM.search(words) or _NO_GANG.search(words):
+        message = (
+            "No machine has enough free CPU or memory for it. It starts when one has; to start "
+            "sooner, stop it and give it less."
+        )
+        return pending(Reason.INSUFFICIENT_RESOURCES, message, words)
+    message = f"No machine in service takes work that has no GPU. Tell {scene.contact}."
+    return pending(Reason.NO_MATCHING_NODE, message, words)
 
 
 def _on_demand(scene: Scene, words: str, age: float) -> Finding:

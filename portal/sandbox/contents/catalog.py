@@ -135,6 +135,12 @@ _PRODUCTS: list[dict[str, Any]] = [
             "kube_dc": True,
         },
     },
+    {
+        "slug": "cpu",
+        "name": "CPU only",
+        "good_for": "Preparing data, and fetching results.",
+        "backend": "cpu",
+    },
 ]
 
 
@@ -145,10 +151,12 @@ def products(cluster: Cluster) -> list[Product]:
 def ready_images(catalog: list[Product]) -> list[tuple[ReadyImage, list[Product]]]:
     """Each with the products that it suits."""
     amd = [product for product in catalog if product.gpu_model.startswith("AMD")]
-    nvidia = [product for product in catalog if product not in amd]
+    nvidia = [product for product in catalog if product.has_gpu and product not in amd]
+    cpu = [product for product in catalog if not product.has_gpu]
     containers = [
         ("CUDA 12.4", "nvidia/cuda:12.4.1-base-ubuntu22.04", "nvidia-smi", nvidia),
         ("PyTorch 2.5", "pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime", "nvidia-smi", nvidia),
+        ("Python 3.12", "python:3.12", "echo Python is ready", cpu),
         ("ROCm 6.2", "rocm/dev-ubuntu-22.04:6.2", "echo ROCm is ready", amd),
     ]
     ubuntu = ReadyImage(name="Ubuntu 24.04", kind="vm", image="quay.io/containerdisks/ubuntu:24.04")

@@ -14,6 +14,7 @@ from gpu.rules.kubeconfigs import parse_credentials
 from gpu.rules.objects import Obj
 from portal.sandbox.contents import catalog
 from portal.sandbox.kubeapi import KubeApi
+from portal.sandbox.nodes.storage import STORAGE_CLASS
 
 SLUG = "sandbox"
 
@@ -33,6 +34,9 @@ def register(kubeconfig: Path) -> Cluster:
     # The API server's port differs from one start to the next.
     cluster.access, cluster.server = Cluster.Access.STORED, api.server
     cluster.ca_certificate = parse_credentials(kubeconfig.read_text()).ca_certificate
+    if is_new:
+        cluster.storage_allowance = "200Gi"
+        cluster.shared_storage_class = STORAGE_CLASS["metadata"]["name"]
     token = api.token_for(rbac.NAMESPACE, rbac.NAME)
     with transaction.atomic():
         save_cluster(actor=system, cluster=cluster, credentials=token)

@@ -17,7 +17,7 @@ SLICE = "v100-shared-8g"
 def add(cluster: Cluster) -> None:
     if cluster.projects.exists() or not cluster.products.filter(slug=SLICE).exists():
         return
-    grants = {SLICE: 4, "a100-80g": 4, "l4-24g": 1, "t4-timeslice": 2, "v100-vm": 1}
+    grants = {SLICE: 4, "a100-80g": 4, "l4-24g": 1, "t4-timeslice": 2, "v100-vm": 1, "cpu": 4}
     vision = _project(cluster, "vision", {"tenant": "admin", "teammate": "member"}, grants)
     speech = _project(cluster, "speech", {"outsider": "admin"}, {SLICE: 1})
     _project(cluster, "robotics", {"tenant": "member", "teammate": "viewer"}, {})

@@ -55,6 +55,8 @@ def trace_command(argv: list[str], environment: Mapping[str, str], find_gpus: Fi
         case ["/bin/sh", "-c", _, "run-once", attempts, *job] if attempts.isdecimal() and job:
             trace = trace_command(job, environment, find_gpus)
             return replace(trace, runs=min(int(attempts), math.inf if trace.exit_code else 1))
+        case ["/bin/sh", "-c", _, "relay", *command] if command:
+            return trace_command(command, environment, find_gpus)
         # Any script that ends by handing over to its arguments is taken to get that far.
         case ["/bin/sh", "-c" | "-ec", script, _, *words] if HANDS_OVER.search(script):
             shifted = sum(int(count or 1) for count in SHIFT.findall(script))
@@ -98,6 +100,8 @@ def _execute(words: list[str], trace: Trace, find_gpus: FindGpus) -> int:
             pass
         case ["trap", "", *signals] if "TERM" in signals:
             trace.ignores_sigterm = True
+        case ["trap", *_]:
+            pass
         case ["false", *_]:
             return 1
         case ["exit"]:

@@ -1,0 +1,142 @@
+"""Making, growing and deleting a project's volumes. A worker carries each wish to the cluster."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from gpu.actions import records, wakeups
+from gpu.actions.permissions import require_launcher, require_operator
+from gpu.models import Actor, Project, Volume
+from gpu.rules import quantities
+from gpu.rules.refusals import Forbidden, Invalid, InvalidState, Problems, StorageExceeded
+from gpu.rules.volumes import VolumeKind, VolumeState
+
+MAX_VOLUMES = 500
+
+
+@transaction.atomic
+def create_volume(
+    *, actor: Actor, project: Project, name: str, size: str, many_machines: bool = False
+) -> Volume:
+    project = records.lock_project(project.pk)
+    require_launcher(actor, project)
+    if many_machines and not project.cluster.shared_storage_class:
+        raise Invalid({"many_machines": "This cluster has no storage that machines can share."})
+    volume = Volume(
+        project=project,
+        name=name,
+        claim=name,
+        kind=VolumeKind.PROJECT,
+        owner=actor.user,
+        size=_bytes_in(size),
+        many_machines=many_machines,
+    )
+    records.validate(volume, exclude={"claim"})
+    add_volume(actor, volume)
+    return volume
+
+
+@transaction.atomic
+def offer_volume(*, actor: Actor, volume: Volume) -> Volume:
+    """Let a project attach a claim that is in its namespace already, or change such an offer."""
+    require_operator(actor)
+    project = records.lock_project(volume.project_id)
+    if not volume._state.adding and volume.kind != VolumeKind.SHARED:
+        raise InvalidState("This volume is the project's own.")
+    why = "Withdraw this volume and offer another."
+    records.refuse_changes(volume, ["project", "name", "claim"], why)
+    volume.kind = VolumeKind.SHARED
+    records.save(actor, volume, project)
+    _ask(volume, VolumeState.CREATING)
+    return volume
+
+
+@transaction.atomic
+def grow_volume(*, actor: Actor, volume: Volume, size: str) -> Volume:
+    volume = _locked(actor, volume)
+    if volume.kind == VolumeKind.SHARED:
+        raise InvalidState("The portal does not change a claim that it did not make.")
+    if volume.state in (VolumeState.DELETING, VolumeState.FAILED):
+        raise InvalidState(f"It cannot grow while it is {volume.state}.")
+    wanted = _bytes_in(size)
+    if wanted < volume.size:
+        raise Invalid({"size": f"A volume cannot shrink, and this one has {volume.quantity}."})
+    if wanted > volume.size:
+        check_room(volume.project, wanted - volume.size)
+        volume.size = wanted
+        records.save(actor, volume, volume.project)
+        _ask(volume, VolumeState.GROWING if volume.uid else VolumeState.CREATING)
+    return volume
+
+
+@transaction.atomic
+def delete_volume(*, actor: Actor, volume: Volume, confirm: str) -> Volume:
+    """Its data is lost. Of a shared volume, only the offer is withdrawn."""
+    volume = _locked(actor, volume)
+    if users := [workload.name for workload in volume.users()[:5]]:
+        raise InvalidState(f"It is used by {', '.join(users)}. Release or edit those first.")
+    if confirm.strip() != volume.name:
+        raise Invalid({"confirm": f"To delete it, give its name: {volume.name}."})
+    if volume.state != VolumeState.DELETING:
+        records.audit(actor, "volume.delete", volume, volume.project, size=volume.quantity)
+        _ask(volume, VolumeState.DELETING)
+    return volume
+
+
+def require_volume_manager(actor: Actor, volume: Volume) -> None:
+    if not volume.is_managed_by(actor, volume.project.role_of(actor)):
+        who = {
+            VolumeKind.PROJECT: f"{volume.owner}, who made it, or a project admin",
+            VolumeKind.HOME: f"{volume.owner}, whose home it is,",
+            VolumeKind.SHARED: "an operator",
+        }
+        raise Forbidden(f"Only {who[VolumeKind(volume.kind)]} can do this.")
+
+
+def add_volume(actor: Actor, volume: Volume) -> None:
+    """Needs the project's lock."""
+    project = volume.project
+    if project.volumes.count() >= MAX_VOLUMES:
+        raise InvalidState(f"A project has at most {MAX_VOLUMES} volumes. Delete one first.")
+    check_room(project, volume.size)
+    records.save(actor, volume, project)
+    _ask(volume, VolumeState.CREATING)
+
+
+def check_room(project: Project, wanted: int) -> None:
+    used, contact = project.volumes.charged(), project.cluster.contact
+    if used + wanted <= project.storage:
+        return
+    limit, taken, requested = map(quantities.format_bytes, (project.storage, used, wanted))
+    message = (
+        f"The project's volumes take {taken} of its {limit} of storage, and this needs "
+        f"{requested}. Delete a volume, or ask {contact} for more."
+        if project.storage
+        else f"This project has no storage. Ask {contact} for some."
+    )
+    raise StorageExceeded(message, limit=limit, used=taken, requested=requested)
+
+
+def _locked(actor: Actor, volume: Volume) -> Volume:
+    project = records.lock_project(volume.project_id)
+    fresh = project.volumes.filter(pk=volume.pk).first()
+    if fresh is None:
+        raise InvalidState("It has been deleted.")
+    require_volume_manager(actor, fresh)
+    return fresh
+
+
+def _ask(volume: Volume, state: VolumeState) -> None:
+    volume.state, volume.message = state, ""
+    volume.asked_at = timezone.now()
+    volume.due_at = wakeups.next_due()
+    volume.save(update_fields=["state", "message", "asked_at", "due_at"])
+    wakeups.sync_volume(volume.pk)
+    wakeups.project_changed(volume.project_id)
+
+
+def _bytes_in(size: str) -> int:
+    problems = Problems()
+    with problems.on("size"):
+        size = quantities.typed_storage(size)
+    problems.refuse()
+    return int(quantities.parse(size))
