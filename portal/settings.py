@@ -28,6 +28,7 @@ ALLOWED_REGISTRIES = env.list(
 )
 REGISTRY_MIRROR = env.str("REGISTRY_MIRROR", "")
 SIMULATED_NODES = env.bool("SIMULATED_NODES", False)
+WEBHOOK_HOSTS = env.list("WEBHOOK_HOSTS", default=[])
 
 # Django
 
@@ -136,6 +137,14 @@ LOGGING = {
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {"gpu": {"level": env.str("LOG_LEVEL", "INFO")}},
 }
+
+# Mail
+
+EMAIL_URL = env.str("EMAIL_URL", "")
+if EMAIL_URL:
+    vars().update(env.email_url_config(EMAIL_URL))
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL = env.str("EMAIL_FROM", "") or f"GPU Portal <gpu-portal@{_url.hostname}>"
 
 # Sign-in
 

@@ -8,6 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from gpu.actions import wakeups
+from gpu.actions.workload_notices import announce
 from gpu.models import Workload, WorkloadEvent
 from gpu.rules.states import Reason, Status
 
@@ -52,6 +53,8 @@ def transition(workload: Workload, status: Status, **fields: Any) -> bool:
             setattr(workload, name, value)
         if fields.keys() & {"state", "reason", "generation"}:
             _record_event(workload)
+        if "state" in fields:
+            announce(workload)
         wakeups.project_changed(workload.project_id)
     return True
 

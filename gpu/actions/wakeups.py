@@ -53,6 +53,14 @@ def remove_leftovers(project_id: int) -> None:
     _task("gpu.remove_leftovers", project_id)
 
 
+def deliver(lane: str) -> None:
+    _task("gpu.deliver", str(lane))
+
+
+def user_changed(user_id: int) -> None:
+    transaction.on_commit(partial(_publish, f"user:{user_id}"))
+
+
 def project_changed(project_id: int) -> None:
     transaction.on_commit(partial(_publish, f"project:{project_id}"))
 

@@ -2,8 +2,10 @@
 
 from gpu.models.audit import AuditEvent
 from gpu.models.clusters import Cluster, ClusterStatus, Installation
+from gpu.models.deliveries import Delivery
 from gpu.models.grants import Grant
 from gpu.models.images import ReadyImage
+from gpu.models.notices import Mute, Notice, Notification
 from gpu.models.products import Product
 from gpu.models.projects import Membership, NamespaceStatus, Project
 from gpu.models.runs import Run
@@ -11,6 +13,7 @@ from gpu.models.secrets import Secret
 from gpu.models.tokens import ApiToken
 from gpu.models.users import Actor, Door, User
 from gpu.models.volumes import Volume
+from gpu.models.webhooks import Webhook
 from gpu.models.workloads import Workload, WorkloadEvent
 
 __all__ = [
@@ -19,11 +22,15 @@ __all__ = [
     "AuditEvent",
     "Cluster",
     "ClusterStatus",
+    "Delivery",
     "Door",
     "Grant",
     "Installation",
     "Membership",
+    "Mute",
     "NamespaceStatus",
+    "Notice",
+    "Notification",
     "Product",
     "Project",
     "ReadyImage",
@@ -31,6 +38,7 @@ __all__ = [
     "Secret",
     "User",
     "Volume",
+    "Webhook",
     "Workload",
     "WorkloadEvent",
 ]

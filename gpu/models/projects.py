@@ -21,6 +21,12 @@ class ProjectQuerySet(models.QuerySet["Project"]):
         projects = self.all() if actor.is_staff else self.filter(memberships__user=actor.user)
         return projects.filter(pk=actor.only_project) if actor.only_project else projects
 
+    def administered_by(self, actor: Actor) -> Self:
+        if actor.is_staff:
+            return self.visible_to(actor)
+        roles = Membership.objects.filter(user=actor.user, role=Role.ADMIN)
+        return self.visible_to(actor).filter(pk__in=roles.values("project"))
+
     def with_status(self) -> Self:
         return self.select_related("status", "cluster__status")
 

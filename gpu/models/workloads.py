@@ -54,6 +54,8 @@ class Workload(models.Model):
     generation = models.PositiveIntegerField(default=0)
     #: The status that it takes once its objects are gone. Set while it is releasing.
     ending = models.JSONField(null=True, blank=True)
+    #: Who last asked for it to stop or be released. Null if that was the portal.
+    ended_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
     #: The present run, or the last one.
     run = models.OneToOneField("Run", models.PROTECT, null=True, related_name="+")
 

@@ -1,0 +1,52 @@
+"""What a workload's owner is told when its state changes."""
+
+from gpu.actions.notices import notify
+from gpu.models import Workload
+from gpu.rules.durations import in_words
+from gpu.rules.notices import Step, Topic, topic_of, wait_before_start
+from gpu.rules.states import State
+
+_STEPS = 100
+_VERBS = {
+    State.RUNNING: "has started",
+    State.SUCCEEDED: "has finished",
+    State.FAILED: "has failed",
+    State.STOPPED: "was stopped",
+    State.RELEASED: "was released",
+}
+
+
+def announce(workload: Workload) -> None:
+    """Call it once the new state is in the timeline. A start with no wait costs one read."""
+    state, body = State(workload.state), workload.message
+    topic = topic_of(state, ended_by_owner=workload.ended_by_id == workload.owner_id)
+    if topic is None:
+        return
+    if topic is Topic.STARTED:
+        steps = workload.events.order_by("-id").values_list("state", "reason", "at")[:_STEPS]
+        if (waited := wait_before_start(Step(*step) for step in steps)) is None:
+            return
+        body = f"It waited {in_words(max(1, round(waited.total_seconds())))}. {body}"
+    notify(
+        topic,
+        key=f"{workload.pk}/{workload.generation}",
+        to=[workload.owner],
+        title=f"{workload.name} {_VERBS[state]}",
+        body=body,
+        path=workload.get_absolute_url(),
+        project=workload.project,
+        data={
+            "workload": workload.pk,
+            "name": workload.name,
+            "owner": workload.owner.username,
+            "product": workload.product.slug,
+            "state": workload.state,
+            "reason": workload.reason,
+            "exit_code": _exit_code(workload),
+        },
+    )
+
+
+def _exit_code(workload: Workload) -> int | None:
+    ran = workload.state in (State.SUCCEEDED, State.FAILED) and workload.run
+    return ran.exit_code if ran else None

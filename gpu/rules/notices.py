@@ -1,0 +1,103 @@
+"""What people are told about, and when a workload's change of state is worth telling."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from itertools import pairwise, takewhile
+
+from gpu.rules.states import IN_CLUSTER_QUEUE, Reason, State
+
+MAX_TITLE = 200
+MAX_BODY = 4000
+
+
+class Topic(StrEnum):
+    STARTED = "started"
+    FINISHED = "finished"
+    FAILED = "failed"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+    GRANT_ENDING = "grant_ending"
+    REQUEST_MADE = "request_made"
+    REQUEST_DECIDED = "request_decided"
+    BUDGET = "budget"
+
+
+class Channel(StrEnum):
+    PAGE = "page"
+    MAIL = "mail"
+
+
+#: The topic of what a webhook's test button sends. Nobody subscribes to it.
+TEST = "test"
+
+LABELS = {
+    Topic.STARTED: "A workload started after a wait",
+    Topic.FINISHED: "A job finished",
+    Topic.FAILED: "A workload failed",
+    Topic.STOPPING: "A workload is about to be stopped",
+    Topic.STOPPED: "The portal or someone else stopped a workload",
+    Topic.GRANT_ENDING: "A grant is about to end",
+    Topic.REQUEST_MADE: "GPUs were requested",
+    Topic.REQUEST_DECIDED: "A request was decided",
+    Topic.BUDGET: "A budget is running out",
+}
+
+_HELD_BACK = (
+    *IN_CLUSTER_QUEUE,
+    Reason.WAITING_FOR_GPU,
+    Reason.BLOCKED_BY_QUOTA,
+    Reason.INSUFFICIENT_RESOURCES,
+    Reason.NO_MATCHING_NODE,
+)
+#: An ordinary start can be held back for a moment, while its claim is being made.
+_A_MOMENT = timedelta(seconds=5)
+#: Whatever the cause, whoever launched it has stopped looking by now.
+_A_WHILE = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One line of a workload's timeline."""
+
+    state: str
+    reason: str
+    at: datetime
+
+
+def topic_of(state: State, *, ended_by_owner: bool) -> Topic | None:
+    """What reaching `state` may be news of. A start is news only after a `wait_before_start`."""
+    if state in (State.STOPPED, State.RELEASED):
+        return None if ended_by_owner else Topic.STOPPED
+    return {
+        State.RUNNING: Topic.STARTED,
+        State.SUCCEEDED: Topic.FINISHED,
+        State.FAILED: Topic.FAILED,
+    }.get(state)
+
+
+def wait_before_start(newest_first: Iterable[Step]) -> timedelta | None:
+    """How long a workload that now runs had to wait. None if it did not, or has only recovered."""
+    this_start = (State.QUEUED, State.PENDING, State.RUNNING)
+    start, *before = takewhile(lambda step: step.state in this_start, newest_first)
+    if not before or any(step.state == State.RUNNING for step in before):
+        return None
+    spans = [
+        later.at - step.at
+        for later, step in pairwise([start, *before])
+        if step.reason in _HELD_BACK
+    ]
+    waited, queued = start.at - before[-1].at, before[-1].state == State.QUEUED
+    return waited if queued or sum(spans, timedelta()) >= _A_MOMENT or waited >= _A_WHILE else None
+
+
+def plain(text: str, limit: int) -> str:
+    """Text that can be stored and mailed: no control character but tab and new line."""
+    text = re.sub("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text.replace("\r\n", "\n"))
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def one_line(text: str, limit: int = MAX_TITLE) -> str:
+    return plain(" ".join(text.split()), limit)
