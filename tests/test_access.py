@@ -1,12 +1,16 @@
 """Every route against every role. A route that is missing from the table fails the last test."""
 
+from collections import defaultdict
+from datetime import timedelta
+
 import pytest
 from django.db import transaction
 from django.urls import URLResolver, get_resolver, resolve, reverse
+from django.utils import timezone
 
 from gpu.actions.tokens import create_token
 from gpu.admin import site
-from gpu.models import Actor, AuditEvent, Door, ReadyImage
+from gpu.models import Actor, AuditEvent, Door, Grant, ReadyImage
 
 #: The workload and the token in the table are `tenant`'s. `lead` is the project's admin.
 ROLES = ["anonymous", "outsider", "viewer", "teammate", "tenant", "lead", "operator"]
@@ -28,6 +32,13 @@ PAGES = {
     "GET /projects/lab/manifest/": LAUNCHERS,
     "POST /projects/lab/manifest/": LAUNCHERS,
     "GET /projects/lab/workloads/": PROJECT,
+    "GET /projects/lab/quota/": PROJECT,
+    "POST /projects/lab/quota/": ADMINS,
+    "GET /projects/lab/quota/ask/v100-shared-8g/": LAUNCHERS,
+    "POST /projects/lab/quota/ask/v100-shared-8g/": LAUNCHERS,
+    "POST /projects/lab/grants/{grant}/renew/": LAUNCHERS,
+    "POST /projects/lab/requests/{request}/withdraw/": MANAGERS,
+    "POST /projects/lab/caps/{cap}/remove/": ADMINS,
     "GET /projects/lab/secrets/": PROJECT,
     "POST /projects/lab/secrets/": LAUNCHERS,
     "GET /projects/lab/secrets/mine/": MANAGERS,
@@ -94,6 +105,17 @@ API = {
     "GET /grants/{grant}/": PROJECT,
     "PATCH /grants/{grant}/": OPERATORS,
     "POST /grants/{grant}/revoke/": OPERATORS,
+    "POST /grants/preview/": OPERATORS_ONLY_ROUTE,
+    **{f"POST /grants/{{grant}}/{verb}/": OPERATORS for verb in ("impact", "renew")},
+    "GET /grant-requests/": SIGNED_IN,
+    "POST /grant-requests/": LAUNCHERS,
+    "POST /grant-requests/renewal/": LAUNCHERS,
+    "GET /grant-requests/{request}/": PROJECT,
+    **{f"POST /grant-requests/{{request}}/{v}/": OPERATORS for v in ("approve", "deny", "impact")},
+    "POST /grant-requests/{request}/withdraw/": MANAGERS,
+    "GET /projects/lab/caps/": PROJECT,
+    "POST /projects/lab/caps/": ADMINS,
+    "DELETE /projects/lab/caps/{cap}/": ADMINS,
     "GET /workloads/": SIGNED_IN,
     "POST /workloads/": LAUNCHERS,
     "POST /workloads/preview/": LAUNCHERS,
@@ -117,14 +139,27 @@ def ids(cast):
     cast.api().post("/api/v1/projects/lab/secrets/", {"name": "mine", "value": "x"})
     cast.storage()
     cast.volume()
-    return {"workload": cast.stopped().pk, "grant": cast.grant.pk, "token": token.pk}
+    Grant.objects.update(ends_at=timezone.now() + timedelta(days=30))
+    return {
+        "workload": cast.stopped().pk,
+        "grant": cast.grant.pk,
+        "token": token.pk,
+        "request": cast.ask().pk,
+        "cap": cast.project.member_caps.create(product=cast.product, count=2).pk,
+    }
 
 
 def body_for(cast, route):
+    units = {"project": "lab", "product": cast.product.slug, "count": 1}
     return {
+        "POST /grants/preview/": units,
+        "POST /grant-requests/": units | {"reason": "Why not"},
+        "POST /grant-requests/renewal/": {"grant": cast.grant.pk},
+        "POST /grant-requests/{request}/deny/": {"note": "No"},
+        "POST /projects/lab/caps/": {"product": cast.product.slug, "count": 1},
         "POST /projects/": {"slug": "new", "name": "New", "cluster": "main"},
         "POST /projects/lab/members/": {"user": "outsider"},
-        "POST /grants/": {"project": "lab", "product": cast.product.slug, "count": 1},
+        "POST /grants/": units,
         "POST /workloads/": cast.body("new"),
         "POST /workloads/preview/": cast.body("new"),
         "POST /manifests/check/": {"project": "lab", "manifest": ""},
@@ -189,7 +224,9 @@ def test_a_token_for_another_project_finds_nothing_even_for_an_operator(cast, id
     assert verdicts(cast, ids, private, [client]) == dict.fromkeys(private, "N")
 
 
-@pytest.mark.parametrize("url", ["projects/", "grants/", "workloads/", "workloads/?project=lab"])
+@pytest.mark.parametrize(
+    "url", ["projects/", "grants/", "grant-requests/", "workloads/", "workloads/?project=lab"]
+)
 def test_an_outsiders_lists_hold_nothing_of_the_project(cast, ids, url):
     assert "lab" in cast.api("viewer").get(f"/api/v1/{url}").text
     assert '"lab"' not in cast.api("outsider").get(f"/api/v1/{url}").text
@@ -220,11 +257,11 @@ def every_view(patterns):
 
 
 def test_every_route_is_in_the_table():
-    ids = {"workload": "00000000-0000-0000-0000-000000000000", "grant": 1, "token": 1}
+    ids = defaultdict(int, workload="00000000-0000-0000-0000-000000000000")
     routes = [*PAGES, *(route.replace(" ", " /api/v1") for route in API)]
     tested = [
         (m.lower(), resolve(url.partition("?")[0]).func)
-        for m, url in (r.format(**ids).split() for r in routes)
+        for m, url in (r.format_map(ids).split() for r in routes)
     ]
     for view in every_view(get_resolver().url_patterns):
         methods = {method for method, tested_view in tested if tested_view is view}

@@ -11,10 +11,10 @@ from gpu.models import Project, Run, Workload
 from gpu.models.accounts import account_of, catalog_of, holding_of, scheduling_of
 from gpu.models.encryption import encrypt
 from gpu.rules.controllers import DISK_KIND, types_of_run
-from gpu.rules.entitlement import Turn, explain_turn, take_turns
+from gpu.rules.entitlement import Account, Turn, explain_turn, take_turns
 from gpu.rules.offers import Scheduling
 from gpu.rules.ownership import of_kind
-from gpu.rules.refusals import QuotaExceeded, QuotaUnknown, Refusal
+from gpu.rules.refusals import Paused, QuotaExceeded, QuotaUnknown, Refusal
 from gpu.rules.states import Kind, QuotaMode, Reason, State, Status
 
 SUBMITTING = Status(State.PENDING, Reason.SUBMITTING, "It is being sent to the cluster.")
@@ -36,13 +36,15 @@ class Verdict:
         return Status(State.QUEUED, Reason.WAITING_FOR_ENTITLEMENT, message)
 
 
-def judge(project: Project, newcomer: Workload | None = None) -> list[Verdict]:
+def judge(
+    project: Project, newcomer: Workload | None = None, account: Account | None = None
+) -> list[Verdict]:
     """A verdict for each queued workload, in order, and last for `newcomer`. Writes nothing."""
     queued = project.workloads.queued().select_related("product")
     waiting = [*queued, *([newcomer] if newcomer else [])]
     if not waiting:
         return []
-    account = account_of(project, catalog_of(project))
+    account = account or account_of(project, catalog_of(project))
     plans = [scheduling_of(w, project, account.priority.get(w.product.slug, "")) for w in waiting]
     turns = take_turns(account, list(map(holding_of, waiting, plans)))
     return [
@@ -89,6 +91,8 @@ def _admit(workload: Workload, scheduling: Scheduling) -> None:
 
 def _refusal(project: Project, workload: Workload, turn: Turn) -> Refusal:
     product, contact = workload.product, project.cluster.contact
+    if turn.paused:
+        return Paused(turn.paused if turn.paused[-1] in ".!?" else f"{turn.paused}.")
     if project.mode is QuotaMode.EXTERNAL and not project.status.seen:
         return QuotaUnknown(
             "The portal has not been able to read this project's quota from the cluster yet. "

@@ -13,17 +13,24 @@ def grant_gpus(*, actor: Actor, grant: Grant) -> Grant:
     """Save a new grant, or a change to one."""
     require_operator(actor)
     project = records.lock_project(grant.project_id)
-    if Grant.objects.filter(pk=grant.pk, revoked_at__isnull=False).exists():
-        raise InvalidState("This grant has been revoked. Make a new one.")
-    records.refuse_changes(grant, ["project", "product"], "Revoke this grant and make a new one.")
+    check_grant(grant)
+    if grant.pk:
+        # The sweep writes this, and may have done so since `grant` was read.
+        grant.refresh_from_db(fields=["warned_at"])
     records.save(actor, grant, project)
     entitlement_changed(project)
     return grant
 
 
+def check_grant(grant: Grant) -> None:
+    if Grant.objects.filter(pk=grant.pk, revoked_at__isnull=False).exists():
+        raise InvalidState("This grant has been revoked. Make a new one.")
+    records.refuse_changes(grant, ["project", "product"], "Revoke this grant and make a new one.")
+
+
 @transaction.atomic
 def revoke_grant(*, actor: Actor, grant: Grant) -> Grant:
-    """New launches feel it at once. Workloads that are running go on."""
+    """New launches feel it at once. Workloads that it alone covered go on for the grace period."""
     require_operator(actor)
     project = records.lock_project(grant.project_id)
     if Grant.objects.filter(pk=grant.pk, revoked_at=None).update(revoked_at=timezone.now()):

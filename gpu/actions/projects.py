@@ -3,6 +3,7 @@ from django.utils import timezone
 
 from gpu.actions import records, wakeups
 from gpu.actions.admission import serve_queue
+from gpu.actions.overuse import review_use
 from gpu.actions.permissions import require_operator
 from gpu.models import Actor, NamespaceStatus, Project
 from gpu.rules.refusals import Invalid
@@ -39,9 +40,10 @@ def delete_project(*, actor: Actor, project: Project) -> None:
 
 
 def entitlement_changed(project: Project) -> None:
-    """Bring the quota on the cluster, the queue and the open pages into line. Needs the lock."""
+    """Bring the quota on the cluster, use, the queue and the pages into line. Needs the lock."""
     NamespaceStatus.objects.filter(project=project).update(sync_due_at=timezone.now())
     wakeups.sync_namespace(project.pk)
+    review_use(project)
     serve_queue(project)
     wakeups.project_changed(project.pk)
 

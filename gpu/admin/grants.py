@@ -1,36 +1,52 @@
+from typing import Any
+
 from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from gpu.actions.grants import grant_gpus, revoke_grant
-from gpu.admin.base import ActionAdmin
+from gpu.actions.impact import revoked
+from gpu.actions.requests import renew_grant
+from gpu.admin.impact import PreviewingAdmin, confirm
 from gpu.admin.site import site
 from gpu.models import Actor, Grant
 
 
 @admin.register(Grant, site=site)
-class GrantAdmin(ActionAdmin[Grant]):
+class GrantAdmin(PreviewingAdmin[Grant]):
     set_once = ("project", "product")
+    change_form_template = "admin/grant_form.html"
     fields = [
-        "project",
-        "product",
-        "count",
-        "starts_at",
-        "ends_at",
-        "note",
-        "borrow",
-        "priority_class",
+        *("project", "product", "count", "starts_at", "ends_at"),
+        *("note", "borrow", "priority_class"),
     ]
     list_display = ["__str__", "phase", "starts_at", "ends_at", "note"]
     list_filter = ["product"]
     list_select_related = ["project", "product"]
     search_fields = ["project__slug", "project__name", "note"]
-    actions = ["revoke"]
+    actions = ["renew", "revoke"]
+
+    def save_model(self, request: HttpRequest, obj: Grant, form: Any, change: bool) -> None:
+        confirm(request, [obj])
+        super().save_model(request, obj, form, change)
 
     def save(self, actor: Actor, row: Grant, form: forms.ModelForm[Grant]) -> None:
         grant_gpus(actor=actor, grant=row)
 
-    @admin.action(description="Revoke (running workloads go on)")
+    def change_view(
+        self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        if "_renew" in request.POST and (grant := self.get_object(request, object_id)):
+            self.renew(request, Grant.objects.filter(pk=grant.pk))
+            return HttpResponseRedirect(request.path)
+        return super().change_view(request, object_id, *args, **kwargs)
+
+    @admin.action(description="Renew (the same again, from its end)")
+    def renew(self, request: HttpRequest, grants: QuerySet[Grant]) -> None:
+        self.for_each(request, grants, lambda a, g: renew_grant(actor=a, grant=g), "Renewed")
+
+    @admin.action(description="Revoke")
     def revoke(self, request: HttpRequest, grants: QuerySet[Grant]) -> None:
+        confirm(request, [revoked(grant) for grant in grants])
         self.for_each(request, grants, lambda a, g: revoke_grant(actor=a, grant=g), "Revoked")

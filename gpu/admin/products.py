@@ -69,7 +69,7 @@ class ProductAdmin(ActionAdmin[Product]):
         own = [name for name in own if name not in backend.derived]
         limits = [("default_cpu", "max_cpu"), ("default_memory", "max_memory"), "max_runtime"]
         return [
-            (None, {"fields": ["slug", "name", "cluster", "good_for", "enabled"]}),
+            (None, {"fields": ["slug", "name", "cluster", "good_for", "enabled", "pause_message"]}),
             (backend.label, {"fields": own + (["given", "quota_key", "units"] if obj else [])}),
             ("Workloads", {"fields": [*limits, "only_kinds"]}),
         ]
@@ -92,7 +92,7 @@ class ProductAdmin(ActionAdmin[Product]):
     def units(self, product: Product) -> str:
         capacity = product.capacity
         counted = f"{capacity.free} of {capacity.total} free" if capacity else "Unknown"
-        return product.problem or counted
+        return product.problem or product.paused or counted
 
 
 def _backend(request: HttpRequest, product: Product | None) -> Backend:

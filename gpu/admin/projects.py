@@ -7,9 +7,11 @@ from django.http import HttpRequest
 from django.template.loader import render_to_string
 
 from gpu.actions.grants import grant_gpus, revoke_grant
+from gpu.actions.impact import revoked
 from gpu.actions.members import remove_member, save_member
 from gpu.actions.projects import delete_project, save_project
-from gpu.admin.base import ActionAdmin, ForOperators, actor_of
+from gpu.admin.base import ForOperators, actor_of
+from gpu.admin.impact import PreviewingAdmin, confirm
 from gpu.admin.site import site
 from gpu.models import Actor, Grant, Membership, Project
 from gpu.models.accounts import entitlements_of
@@ -23,7 +25,7 @@ class MemberInline(ForOperators, admin.TabularInline[Membership, Project]):
 
 
 class GrantRow(forms.ModelForm[Grant]):
-    revoke = forms.BooleanField(required=False, help_text="Running workloads go on.")
+    revoke = forms.BooleanField(required=False)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -42,7 +44,7 @@ class GrantInline(ForOperators, admin.TabularInline[Grant, Project]):
 
 
 @admin.register(Project, site=site)
-class ProjectAdmin(ActionAdmin[Project]):
+class ProjectAdmin(PreviewingAdmin[Project]):
     can_remove = True
     set_once = ("slug", "cluster", "namespace")
     inlines = [GrantInline, MemberInline]
@@ -56,7 +58,13 @@ class ProjectAdmin(ActionAdmin[Project]):
         summary = ["entitlement"] if obj else []
         return [
             (None, {"fields": ["slug", "name", "cluster", "namespace", *summary]}),
-            ("Quota", {"fields": ["quota_mode", "cpu_cap", "memory_cap"], "classes": ["collapse"]}),
+            (
+                "Quota",
+                {
+                    "fields": ["quota_mode", "cpu_cap", "memory_cap", "grant_grace"],
+                    "classes": ["collapse"],
+                },
+            ),
             (
                 "Storage",
                 {"fields": ["storage_allowance", "uid", "groups"], "classes": ["collapse"]},
@@ -73,14 +81,16 @@ class ProjectAdmin(ActionAdmin[Project]):
     def save_formset(self, request: HttpRequest, form: Any, formset: Any, change: bool) -> None:
         actor = actor_of(request)
         rows = formset.save(commit=False)
-        revoked = [row.instance for row in formset.forms if row.cleaned_data.get("revoke")]
+        to_revoke = [row.instance for row in formset.forms if row.cleaned_data.get("revoke")]
         try:
+            if formset.model is Grant:
+                confirm(request, [revoked(row) if row in to_revoke else row for row in rows])
             for membership in formset.deleted_objects:
                 remove_member(actor=actor, membership=membership)
             for row in rows:
                 if isinstance(row, Membership):
                     save_member(actor=actor, membership=row)
-                elif row in revoked:
+                elif row in to_revoke:
                     revoke_grant(actor=actor, grant=row)
                 else:
                     grant_gpus(actor=actor, grant=row)

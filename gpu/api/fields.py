@@ -1,7 +1,7 @@
 """Input that is taken as it was meant, or refused. Nothing is ignored or guessed."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
@@ -65,6 +65,19 @@ class Moment(serializers.DateTimeField):
         if timezone.is_naive(value):
             raise serializers.ValidationError("Give a time with an offset: 2027-01-31T17:00:00Z.")
         return super().enforce_timezone(value)
+
+
+class Seconds(serializers.IntegerField):
+    """A `timedelta` in the model."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        seconds = super().to_internal_value(data)
+        if not 0 <= seconds < 2**31:
+            raise serializers.ValidationError("Give a number of seconds, from 0 up.")
+        return timedelta(seconds=seconds)
+
+    def to_representation(self, value: Any) -> int:
+        return int(value.total_seconds())
 
 
 def named(choices: QuerySet[M], field: str, **lookup: str) -> M:

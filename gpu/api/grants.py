@@ -7,9 +7,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from gpu.actions.grants import grant_gpus, revoke_grant
+from gpu.actions.impact import revoked
 from gpu.actions.permissions import require_operator
-from gpu.api.base import NUMBER, Resource, assign
+from gpu.actions.requests import renew_grant
+from gpu.api.base import NUMBER, PAGING, Resource, assign
 from gpu.api.fields import Input, Moment, named, project_named
+from gpu.api.impact import ImpactSerializer, show_impact
 from gpu.models import Grant, Product
 
 
@@ -22,7 +25,7 @@ class GrantSerializer(serializers.ModelSerializer[Grant]):
         model = Grant
         fields = [
             *("id", "project", "product", "count", "borrow", "priority_class", "phase", "note"),
-            *("starts_at", "ends_at", "revoked_at", "created_at"),
+            *("starts_at", "ends_at", "revoked_at", "renews", "created_at"),
         ]
 
 
@@ -38,6 +41,11 @@ class GrantChange(Input):
 class NewGrant(GrantChange):
     project = serializers.CharField()
     product = serializers.CharField()
+
+
+class ChangeToPreview(GrantChange):
+    count = serializers.IntegerField(required=False)
+    revoke = serializers.BooleanField(required=False)
 
 
 class GrantFilter(django_filters.FilterSet):  # type: ignore[misc]
@@ -59,11 +67,7 @@ class Grants(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Grant]):
 
     @extend_schema(request=NewGrant, responses={201: GrantSerializer})
     def create(self, request: Request) -> Response:
-        require_operator(self.actor)
-        body = self.parse(NewGrant)
-        body["project"] = project_named(body["project"], self.actor)
-        body["product"] = named(Product.objects.all(), "product", slug=body["product"])
-        return self.show(grant_gpus(actor=self.actor, grant=Grant(**body)), 201)
+        return self.show(grant_gpus(actor=self.actor, grant=self._new()), 201)
 
     @extend_schema(request=GrantChange)
     def partial_update(self, request: Request, pk: str) -> Response:
@@ -73,7 +77,36 @@ class Grants(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Grant]):
     @extend_schema(request=None)
     @action(["post"], detail=True)
     def revoke(self, request: Request, pk: str) -> Response:
-        """End the grant now. Workloads that are running go on."""
+        """End the grant now. What it alone covered is stopped after the project's grace period."""
         grant = self.get_object()
         self.parse(Input)
         return self.show(revoke_grant(actor=self.actor, grant=grant))
+
+    @extend_schema(request=None, responses={201: GrantSerializer})
+    @action(["post"], detail=True)
+    def renew(self, request: Request, pk: str) -> Response:
+        """A grant of the same terms and length that follows on from this one. Safe to repeat."""
+        grant = self.get_object()
+        self.parse(Input)
+        return self.show(renew_grant(actor=self.actor, grant=grant), 201)
+
+    @extend_schema(request=NewGrant, responses=ImpactSerializer(many=True), filters=False)
+    @action(["post"], detail=False, parameters=PAGING)
+    def preview(self, request: Request) -> Response:
+        """What making this grant would do: at once, and at its start. Nothing is saved."""
+        return show_impact(self.actor, [self._new()])
+
+    @extend_schema(request=ChangeToPreview, responses=ImpactSerializer(many=True), filters=False)
+    @action(["post"], detail=True, parameters=PAGING)
+    def impact(self, request: Request, pk: str) -> Response:
+        """What changing or revoking this grant would do. Nothing is saved."""
+        grant, body = self.get_object(), self.parse(ChangeToPreview)
+        changed = revoked(grant) if body.pop("revoke", False) else assign(grant, body)
+        return show_impact(self.actor, [changed])
+
+    def _new(self) -> Grant:
+        require_operator(self.actor)
+        body = self.parse(NewGrant)
+        body["project"] = project_named(body["project"], self.actor)
+        body["product"] = named(Product.objects.all(), "product", slug=body["product"])
+        return Grant(**body)

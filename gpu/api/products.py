@@ -29,6 +29,7 @@ class ProductSerializer(serializers.ModelSerializer[Product]):
     kinds = serializers.ListField(child=serializers.CharField())
     isolation = IsolationSerializer()
     problem = serializers.CharField(allow_blank=True, help_text="Why nobody can launch it.")
+    paused = serializers.CharField(allow_blank=True, help_text="Why nothing starts for now.")
     settings = serializers.DictField()
     available = serializers.IntegerField(
         allow_null=True, help_text="Units free on the cluster now. Null if that is unknown."
@@ -41,6 +42,7 @@ class ProductSerializer(serializers.ModelSerializer[Product]):
             *("gpu_model", "memory_mib", "compute_percent", "isolation", "available", "quota_key"),
             *("default_cpu", "max_cpu", "default_memory", "max_memory"),
             *("max_gpus", "max_runtime", "on_demand", "problem", "settings"),
+            *("paused", "pause_message"),
         ]
 
 
@@ -54,6 +56,9 @@ class ProductChange(Input):
     compute_percent = serializers.IntegerField(required=False)
     good_for = serializers.CharField(required=False, allow_blank=True)
     enabled = serializers.BooleanField(required=False)
+    pause_message = serializers.CharField(
+        required=False, allow_blank=True, help_text="Pauses it for maintenance. Empty resumes."
+    )
     only_kinds = serializers.ListField(child=serializers.CharField(), required=False)
     default_cpu = serializers.CharField(required=False)
     max_cpu = serializers.CharField(required=False)

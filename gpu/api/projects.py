@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from gpu.actions.permissions import require_operator
 from gpu.actions.projects import save_project
 from gpu.api.base import PAGING, SLUG, Resource, assign, one_page
-from gpu.api.fields import Input, named
+from gpu.api.fields import Input, Seconds, named
 from gpu.models import Cluster, Project
 from gpu.models.accounts import entitlements_of
 from gpu.models.fields import choices
@@ -23,6 +23,7 @@ class ProjectSerializer(serializers.ModelSerializer[Project]):
     contact = serializers.CharField(source="cluster.contact", help_text="Whom to ask for GPUs.")
     quota_mode = serializers.CharField(source="mode")
     stale = serializers.BooleanField(source="is_stale")
+    grant_grace = Seconds(source="grace", help_text="How long work goes on after a grant's end.")
     storage_allowance = serializers.SerializerMethodField(help_text="For its volumes together.")
 
     class Meta:
@@ -30,7 +31,7 @@ class ProjectSerializer(serializers.ModelSerializer[Project]):
         fields = [
             *("slug", "name", "cluster", "namespace", "quota_mode", "cpu_cap", "memory_cap"),
             *("local_queue", "volcano_queue", "contact", "stale", "observed_at", "created_at"),
-            *("storage_allowance", "uid", "groups"),
+            *("grant_grace", "storage_allowance", "uid", "groups"),
         ]
 
     def get_storage_allowance(self, project: Project) -> str:
@@ -45,6 +46,7 @@ class ProjectChange(Input):
     local_queue = serializers.CharField(required=False, allow_blank=True)
     volcano_queue = serializers.CharField(required=False, allow_blank=True)
     storage_allowance = serializers.CharField(required=False, allow_blank=True)
+    grant_grace = Seconds(required=False, allow_null=True, help_text="Null follows the cluster.")
     uid = serializers.IntegerField(required=False)
     groups = serializers.ListField(child=serializers.IntegerField(), required=False)
 
@@ -65,6 +67,8 @@ class EntitlementSerializer(serializers.Serializer[Any]):
         help_text="Room above `limit` for jobs that go through Kueue."
     )
     outside = serializers.IntegerField(help_text="The part of `used` not made by the portal.")
+    member_cap = serializers.IntegerField(allow_null=True, help_text="The most that you may hold.")
+    member_used = serializers.IntegerField(help_text="The part of `used` that is yours.")
     limited_by = serializers.CharField(
         allow_blank=True, help_text="`grants`, or the ResourceQuota that leaves the least room."
     )
@@ -97,5 +101,5 @@ class Projects(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Projec
     @action(detail=True, parameters=PAGING)
     def entitlements(self, request: Request, slug: str) -> Response:
         """What the project may hold of each product, and what it holds. Always one page."""
-        lines = [line for _, line in entitlements_of(self.get_object())]
+        lines = [line for _, line in entitlements_of(self.get_object(), self.actor.user)]
         return one_page(EntitlementSerializer(lines, many=True).data)

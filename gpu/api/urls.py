@@ -4,6 +4,7 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 from rest_framework.routers import SimpleRouter
 
 from gpu.api import (
+    caps,
     clusters,
     grants,
     images,
@@ -12,6 +13,7 @@ from gpu.api import (
     problems,
     products,
     projects,
+    requests,
     secrets,
     tokens,
     volumes,
@@ -28,6 +30,8 @@ router.register(f"projects/(?P<slug>{SLUG})/members", members.Members, "api-memb
 router.register(f"projects/(?P<slug>{SLUG})/secrets", secrets.Secrets, "api-secret")
 router.register(f"projects/(?P<slug>{SLUG})/volumes", volumes.Volumes, "api-volume")
 router.register("grants", grants.Grants, "api-grant")
+router.register("grant-requests", requests.GrantRequests, "api-request")
+router.register(f"projects/(?P<slug>{SLUG})/caps", caps.MemberCaps, "api-cap")
 router.register("workloads", workloads.Workloads, "api-workload")
 router.register("manifests", manifests.Manifests, "api-manifest")
 router.register("tokens", tokens.Tokens, "api-token")

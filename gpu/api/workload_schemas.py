@@ -117,7 +117,7 @@ SHOWN = [
     *("name", "spec", "state", "reason", "message", "detail", "queue_position"),
     *("created_at", "state_since", "owner__username", "product__slug"),
     *("run__node", "run__address", "run__exit_code", "run__held_from", "run__ended_at"),
-    "run__commit",
+    *("run__commit", "run__evict_at"),
     *("project__slug", "project__namespace"),
     *("project__status__watch_error", "project__status__observed_at"),
     *("project__cluster__status__error", "project__cluster__status__observed_at"),
@@ -142,6 +142,10 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
         default=None, allow_null=True, help_text="Null if it has no address on the web."
     )
     exit_code = serializers.IntegerField(source="run.exit_code", allow_null=True)
+    stops_at = serializers.DateTimeField(
+        source="planned_stop.at", allow_null=True, help_text="When the portal is going to stop it."
+    )
+    stop_reason = serializers.CharField(source="planned_stop.reason", allow_null=True)
     commit = serializers.SerializerMethodField(help_text="What its `source` was at.")
     started_at = serializers.DateTimeField(source="run.held_from", allow_null=True)
     ended_at = serializers.DateTimeField(source="run.ended_at", allow_null=True)
@@ -156,7 +160,7 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
             *("id", "name", "project", "product", "owner", "namespace"),
             *("state", "reason", "message", "detail", "finished", "stale", "observed_at"),
             *("node", "address", "exit_code", "commit", "queue_position"),
-            *("expected_start", "expires_at", "app_url"),
+            *("expected_start", "expires_at", "stops_at", "stop_reason", "app_url"),
             *("created_at", "state_since", "started_at", "ended_at"),
         ]
 

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from gpu.actions import wakeups
 from gpu.actions.admission import serve_queue
+from gpu.actions.overuse import review_use
 from gpu.actions.records import lock_project
 from gpu.cluster.client import Kube, connect
 from gpu.cluster.errors import ClusterError
@@ -55,7 +56,9 @@ def sync_namespace(project_id: int, wait: float = 0) -> None:
 
         with transaction.atomic():
             # A grant may have started or ended, and no action runs at such a moment.
-            serve_queue(lock_project(project_id))
+            locked = lock_project(project_id)
+            review_use(locked)
+            serve_queue(locked)
             status = NamespaceStatus.objects.filter(project=project)
             status.update(sync_error=error)
             # An action that has asked for another sync in the meantime keeps its request.

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Callable, Iterable
 from datetime import timedelta
+from typing import TypeVar
 
 from django.db.models import F, Value
 from django.utils import timezone
 
 from gpu.actions import wakeups
 from gpu.actions.lifecycle import end_workload
+from gpu.control import grants
 from gpu.models import ClusterStatus, NamespaceStatus, Volume, Workload
 from gpu.models.clusters import STALE_AFTER
 from gpu.rules.diagnosis.containers import still_held
@@ -18,6 +20,8 @@ from gpu.rules.states import WASTEFUL, Kind, Reason, State, Status
 logger = logging.getLogger(__name__)
 
 _BATCH = 500
+
+T = TypeVar("T")
 
 
 def sweep() -> None:
@@ -43,16 +47,22 @@ def sweep() -> None:
         run__troubled_since__lte=Value(now) - F("project__cluster__trouble_timeout"),
     )
     _end_each(wasteful.in_full(), _wasted)
+    _each(grants.grants_to_warn_of(now)[:_BATCH], grants.warn_of_end)
+    _each(grants.projects_over_their_grants(), grants.enforce_grants)
+
+
+def _each(items: Iterable[T], act: Callable[[T], object]) -> None:
+    for item in items:
+        try:
+            act(item)
+        except Exception:
+            logger.exception("The sweep could not deal with %r", item)
 
 
 def _end_each(workloads: Iterable[Workload], ending: Callable[[Workload], Status]) -> None:
-    for workload in workloads:
-        # While the picture is stale, it may well be running fine.
-        if workload.state == State.QUEUED or not workload.project.is_stale:
-            try:
-                end_workload(workload, ending(workload))
-            except Exception:
-                logger.exception("Could not stop %s %s", workload.pk, workload)
+    # While the picture is stale, one may well be running fine.
+    known = (w for w in workloads if w.state == State.QUEUED or not w.project.is_stale)
+    _each(known, lambda workload: end_workload(workload, ending(workload)))
 
 
 def _gave_up(workload: Workload) -> Status:

@@ -174,6 +174,26 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "grant_grace",
+                    models.DurationField(
+                        default=datetime.timedelta(seconds=3600),
+                        help_text="How long workloads may go on once the grants no longer cover them, as hh:mm:ss.",
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=90)),
+                        ],
+                        verbose_name="grace after a grant",
+                    ),
+                ),
+                (
+                    "pause_message",
+                    models.CharField(
+                        blank=True,
+                        help_text="Tenants see this. While it is filled in, nothing starts on the cluster: launches are refused or wait in the queue. Running workloads go on.",
+                        max_length=300,
+                    ),
+                ),
+                (
                     "storage_allowance",
                     models.CharField(
                         blank=True,
@@ -293,6 +313,19 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "grant_grace",
+                    models.DurationField(
+                        blank=True,
+                        help_text="As hh:mm:ss. Leave it empty to follow the cluster.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=90)),
+                        ],
+                        verbose_name="grace after a grant",
+                    ),
+                ),
+                (
                     "storage_allowance",
                     models.CharField(
                         blank=True,
@@ -360,6 +393,7 @@ class Migration(migrations.Migration):
                 ("troubled_since", models.DateTimeField(null=True)),
                 ("troubled_at", models.DateTimeField(null=True)),
                 ("preserved_at", models.DateTimeField(null=True)),
+                ("evict_at", models.DateTimeField(null=True)),
                 ("active_at", models.DateTimeField(null=True)),
                 ("node", models.CharField(blank=True, max_length=253)),
                 ("pod", models.CharField(blank=True, max_length=253)),
@@ -682,6 +716,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "pause_message",
+                    models.CharField(
+                        blank=True,
+                        help_text="Tenants see this. While it is filled in, nothing starts on the product: launches are refused or wait in the queue. Running workloads go on.",
+                        max_length=300,
+                    ),
+                ),
+                (
                     "backend",
                     models.CharField(
                         choices=gpu.models.products.backend_choices,
@@ -744,6 +786,53 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="MemberCap",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "count",
+                    models.PositiveIntegerField(
+                        validators=[django.core.validators.MaxValueValidator(100000)]
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="Empty for each member who has no cap of their own.",
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="member_caps",
+                        to="gpu.project",
+                    ),
+                ),
+                (
+                    "product",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="gpu.product",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["product", "id"],
+            },
+        ),
+        migrations.CreateModel(
             name="Grant",
             fields=[
                 (
@@ -787,8 +876,19 @@ class Migration(migrations.Migration):
                 ("starts_at", models.DateTimeField(blank=True, null=True, verbose_name="starts")),
                 ("ends_at", models.DateTimeField(blank=True, null=True, verbose_name="ends")),
                 ("note", models.CharField(blank=True, max_length=200)),
+                ("warned_at", models.DateTimeField(editable=False, null=True)),
                 ("revoked_at", models.DateTimeField(editable=False, null=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "renews",
+                    models.ForeignKey(
+                        editable=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="renewals",
+                        to="gpu.grant",
+                    ),
+                ),
                 (
                     "project",
                     models.ForeignKey(
@@ -1167,6 +1267,10 @@ class Migration(migrations.Migration):
                             ("source_failed", "Source failed"),
                             ("name_taken", "Name taken"),
                             ("deadline_exceeded", "Deadline exceeded"),
+                            ("grant_ended", "Grant ended"),
+                            ("lease_ended", "Lease ended"),
+                            ("idle", "Idle"),
+                            ("request_denied", "Request denied"),
                             ("removed_outside", "Removed outside"),
                             ("requested", "Requested"),
                             ("cleanup_blocked", "Cleanup blocked"),
@@ -1244,6 +1348,112 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="GrantRequest",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "count",
+                    models.IntegerField(
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(100000),
+                        ]
+                    ),
+                ),
+                ("ends_at", models.DateTimeField(blank=True, null=True, verbose_name="until")),
+                ("reason", models.CharField(max_length=1000)),
+                ("created_at", models.DateTimeField(auto_now_add=True, verbose_name="asked")),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("open", "Open"),
+                            ("approved", "Approved"),
+                            ("denied", "Denied"),
+                            ("withdrawn", "Withdrawn"),
+                        ],
+                        default="open",
+                        max_length=10,
+                    ),
+                ),
+                ("decided_at", models.DateTimeField(blank=True, null=True)),
+                ("note", models.CharField(blank=True, max_length=1000)),
+                (
+                    "decided_by",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "grant",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="gpu.grant",
+                    ),
+                ),
+                (
+                    "renews",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="gpu.grant",
+                    ),
+                ),
+                (
+                    "requester",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="requests",
+                        to="gpu.project",
+                    ),
+                ),
+                (
+                    "product",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="gpu.product",
+                    ),
+                ),
+                (
+                    "workload",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="requests",
+                        to="gpu.workload",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "request",
+                "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
             name="WorkloadEvent",
             fields=[
                 (
@@ -1302,6 +1512,10 @@ class Migration(migrations.Migration):
                             ("source_failed", "Source failed"),
                             ("name_taken", "Name taken"),
                             ("deadline_exceeded", "Deadline exceeded"),
+                            ("grant_ended", "Grant ended"),
+                            ("lease_ended", "Lease ended"),
+                            ("idle", "Idle"),
+                            ("request_denied", "Request denied"),
                             ("removed_outside", "Removed outside"),
                             ("requested", "Requested"),
                             ("cleanup_blocked", "Cleanup blocked"),
@@ -1396,6 +1610,25 @@ class Migration(migrations.Migration):
             model_name="notification",
             index=models.Index(
                 condition=models.Q(("read_at", None)), fields=["user"], name="notifications_unread"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="membercap",
+            constraint=models.UniqueConstraint(
+                fields=("project", "product", "user"), name="one_cap_a_member", nulls_distinct=False
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="grant",
+            index=models.Index(
+                condition=models.Q(
+                    ("revoked_at", None),
+                    models.Q(
+                        ("warned_at", None), ("warned_at__lt", models.F("ends_at")), _connector="OR"
+                    ),
+                ),
+                fields=["ends_at"],
+                name="grants_to_end",
             ),
         ),
         migrations.AddConstraint(
@@ -1544,12 +1777,35 @@ class Migration(migrations.Migration):
                 name="releasing_knows_its_end",
             ),
         ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("ended_at", None)), fields=["evict_at"], name="runs_over"
+            ),
+        ),
         migrations.AddConstraint(
             model_name="run",
             constraint=models.UniqueConstraint(
                 condition=models.Q(("ended_at", None)),
                 fields=("workload",),
                 name="one_run_at_a_time",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="grantrequest",
+            index=models.Index(
+                condition=models.Q(("state", "open")), fields=["project"], name="open_requests"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="grantrequest",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("grant__isnull", False), ("state", "approved")),
+                    models.Q(models.Q(("state", "approved"), _negated=True), ("grant", None)),
+                    _connector="OR",
+                ),
+                name="approval_is_a_grant",
             ),
         ),
     ]

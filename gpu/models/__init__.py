@@ -1,6 +1,7 @@
 """Data, its constraints, and who may see what."""
 
 from gpu.models.audit import AuditEvent
+from gpu.models.caps import MemberCap
 from gpu.models.clusters import Cluster, ClusterStatus, Installation
 from gpu.models.deliveries import Delivery
 from gpu.models.grants import Grant
@@ -8,6 +9,7 @@ from gpu.models.images import ReadyImage
 from gpu.models.notices import Mute, Notice, Notification
 from gpu.models.products import Product
 from gpu.models.projects import Membership, NamespaceStatus, Project
+from gpu.models.requests import GrantRequest
 from gpu.models.runs import Run
 from gpu.models.secrets import Secret
 from gpu.models.tokens import ApiToken
@@ -25,7 +27,9 @@ __all__ = [
     "Delivery",
     "Door",
     "Grant",
+    "GrantRequest",
     "Installation",
+    "MemberCap",
     "Membership",
     "Mute",
     "NamespaceStatus",

@@ -1,13 +1,16 @@
 """Turns a project's rows into the values that the entitlement rules work on."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from django.utils import timezone
 
+from gpu.models.grants import Grant
 from gpu.models.products import Product
 from gpu.models.projects import Project
+from gpu.models.users import User
 from gpu.models.workloads import Workload
 from gpu.rules import usage
 from gpu.rules.entitlement import Account, Entitlement, Holding
@@ -24,32 +27,42 @@ def catalog_of(project: Project) -> list[Product]:
     return products
 
 
-def account_of(project: Project, catalog: Sequence[Product]) -> Account:
-    now = timezone.now()
+def account_of(
+    project: Project,
+    catalog: Sequence[Product],
+    grants: Iterable[Grant] | None = None,
+    at: datetime | None = None,
+) -> Account:
+    """As it is now or, for a preview, as it would be under other grants or at another time."""
+    now = at or timezone.now()
     products = {product.pk: product for product in catalog}
     granted: Counter[str] = Counter()
     borrow: Counter[str] = Counter()
     priority: dict[str, str] = {}
-    for grant in project.grants.filter(product__in=products).order_by("pk"):
+    grants = project.grants.order_by("pk") if grants is None else grants
+    for grant in (grant for grant in grants if grant.product_id in products):
         slug, active = products[grant.product_id].slug, grant.phase_at(now) == "active"
         granted[slug] += grant.count * active
         borrow[slug] += grant.borrow * active
         priority |= {slug: grant.priority_class} if active and grant.priority_class else {}
     held = Workload.objects.filter(project=project, product__in=products).holding().order_by()
+    caps = project.member_caps.order_by().values_list("product__slug", "user", "count")
     return Account(
         mode=project.mode,
         meters={product.slug: product.mechanism.meter(product.offer) for product in catalog},
         granted=granted,
         holdings=[
-            _holding(products[product], kind, units, demand, Scheduling(**scheduling))
-            for product, kind, units, demand, scheduling in held.values_list(
-                "product", "kind", "units", "demand", "run__scheduling"
+            _holding(products[product], kind, units, demand, Scheduling(**scheduling), owner)
+            for product, kind, units, demand, scheduling, owner in held.values_list(
+                "product", "kind", "units", "demand", "run__scheduling", "owner"
             )
         ],
         picture=project.status.picture,
         caps=project.caps,
         borrow=borrow,
         priority=priority,
+        member_caps={(slug, user): count for slug, user, count in caps},
+        paused={product.slug: product.paused for product in catalog if product.paused},
     )
 
 
@@ -61,23 +74,33 @@ def scheduling_of(workload: Workload, project: Project, priority_class: str = ""
 
 
 def holding_of(workload: Workload, scheduling: Scheduling) -> Holding:
-    return _holding(workload.product, workload.kind, workload.units, workload.demand, scheduling)
+    product, kind, owner = workload.product, workload.kind, workload.owner_id
+    return _holding(product, kind, workload.units, workload.demand, scheduling, owner)
 
 
 def _holding(
-    product: Product, kind: str, units: int, demand: dict[str, str], scheduling: Scheduling
+    product: Product,
+    kind: str,
+    units: int,
+    demand: dict[str, str],
+    scheduling: Scheduling,
+    owner: int,
 ) -> Holding:
     traits = Traits(kind == Kind.JOB and product.mechanism.native_jobs, scheduling.priority_class)
-    return Holding(product.slug, units, usage.read(demand), traits, bool(scheduling.local_queue))
+    borrows = bool(scheduling.local_queue)
+    return Holding(product.slug, units, usage.read(demand), traits, borrows, owner)
 
 
-def entitlements_of(project: Project) -> list[tuple[Product, Entitlement]]:
+def entitlements_of(
+    project: Project, member: User | None = None
+) -> list[tuple[Product, Entitlement]]:
     """A line for each product on offer, and for a withdrawn one that the project still uses."""
     catalog = catalog_of(project)
     account = account_of(project, catalog)
     queued = Counter(Workload.objects.filter(project=project).queued().values_list("product"))
-    lines = (
-        (product, replace(account.entitlement(product.slug), queued=queued[product.pk,]))
-        for product in catalog
-    )
+    lines = []
+    for product in catalog:
+        cap, own = account.share_of(product.slug, member and member.pk)
+        line = replace(account.entitlement(product.slug), queued=queued[product.pk,])
+        lines.append((product, replace(line, member_cap=cap, member_used=own)))
     return [(p, line) for p, line in lines if p.enabled or line.used or line.queued]

@@ -2,12 +2,19 @@ import ssl
 import uuid
 from datetime import datetime, timedelta
 
-from django.core.validators import MinValueValidator, RegexValidator
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 from django.utils import timezone
 
 from gpu.backends import BACKENDS
-from gpu.models.fields import checking, choices, read_sizes, validate_object_name, validate_slug
+from gpu.models.fields import (
+    checking,
+    choices,
+    pause_field,
+    read_sizes,
+    validate_object_name,
+    validate_slug,
+)
 from gpu.rules.apitypes import TYPES
 from gpu.rules.offers import Capacity
 from gpu.rules.quantities import typed_storage
@@ -15,6 +22,8 @@ from gpu.rules.states import QuotaMode
 
 #: The watcher reports every few seconds. After this much silence its picture is not trusted.
 STALE_AFTER = timedelta(seconds=20)
+
+GRACE_LIMITS = [MinValueValidator(timedelta()), MaxValueValidator(timedelta(days=90))]
 
 
 class Installation(models.Model):
@@ -92,6 +101,13 @@ class Cluster(models.Model):
         validators=[MinValueValidator(timedelta(seconds=1))],
         help_text="How long one may keep crashing, or fail to pull its image, as hh:mm:ss.",
     )
+    grant_grace = models.DurationField(
+        "grace after a grant",
+        default=timedelta(hours=1),
+        validators=GRACE_LIMITS,
+        help_text="How long workloads may go on once the grants no longer cover them, as hh:mm:ss.",
+    )
+    pause_message = pause_field("cluster")
 
     storage_allowance = models.CharField(
         max_length=20,

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from enum import StrEnum
 
 from django.core.exceptions import ValidationError
+from django.db import models
 from django.forms import Textarea
 
 from gpu.rules import names
@@ -19,6 +20,15 @@ class WriteOnly(Textarea):
 
     def format_value(self, value: object) -> None:
         return None
+
+
+def pause_field(what: str) -> "models.CharField[str, str]":
+    return models.CharField(
+        max_length=300,
+        blank=True,
+        help_text=f"Tenants see this. While it is filled in, nothing starts on the {what}: "
+        "launches are refused or wait in the queue. Running workloads go on.",
+    )
 
 
 def choices(enum: type[StrEnum]) -> list[tuple[str, str]]:

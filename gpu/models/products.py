@@ -6,7 +6,7 @@ from django.db import models
 
 from gpu.backends import BACKENDS, Backend
 from gpu.models.clusters import Cluster
-from gpu.models.fields import checking, validate_slug
+from gpu.models.fields import checking, pause_field, validate_slug
 from gpu.models.projects import Project
 from gpu.models.users import Actor
 from gpu.rules import quantities
@@ -34,6 +34,7 @@ class Product(models.Model):
     enabled = models.BooleanField(
         default=True, help_text="Turn it off to take no new launches. Running workloads go on."
     )
+    pause_message = pause_field("product")
 
     backend = models.CharField("back end", max_length=40, choices=backend_choices)
     settings = models.JSONField(default=dict, blank=True)
@@ -112,6 +113,13 @@ class Product(models.Model):
         if lacking := self.cluster.status.lacks(*self.mechanism.needs):
             return f"{self.name} needs {lacking}, which the cluster does not have."
         return ""
+
+    @property
+    def paused(self) -> str:
+        """What a tenant is told while it is paused, or an empty string."""
+        if message := self.cluster.pause_message:
+            return f"{self.cluster.name} is paused for maintenance: {message}"
+        return self.pause_message and f"{self.name} is paused for maintenance: {self.pause_message}"
 
     @property
     def isolation(self) -> Isolation:

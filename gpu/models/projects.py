@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Self
 
@@ -7,7 +7,7 @@ from django.core.validators import MinValueValidator
 from django.db import models
 from django.urls import reverse
 
-from gpu.models.clusters import Cluster
+from gpu.models.clusters import GRACE_LIMITS, Cluster
 from gpu.models.fields import checking, choices, read_sizes, validate_object_name, validate_slug
 from gpu.models.users import Actor, User
 from gpu.rules import names, quantities
@@ -66,6 +66,13 @@ class Project(models.Model):
         blank=True,
         validators=[validate_object_name],
         help_text="For jobs with several workers, if there is no LocalQueue. Often “default”.",
+    )
+    grant_grace = models.DurationField(
+        "grace after a grant",
+        null=True,
+        blank=True,
+        validators=GRACE_LIMITS,
+        help_text="As hh:mm:ss. Leave it empty to follow the cluster.",
     )
     storage_allowance = models.CharField(
         max_length=20, blank=True, help_text="Such as 2Ti. Leave it empty to follow the cluster."
@@ -128,6 +135,10 @@ class Project(models.Model):
     def caps(self) -> dict[str, str]:
         caps = {"requests.cpu": self.cpu_cap, "requests.memory": self.memory_cap}
         return {key: amount for key, amount in caps.items() if amount}
+
+    @property
+    def grace(self) -> timedelta:
+        return self.cluster.grant_grace if self.grant_grace is None else self.grant_grace
 
     @property
     def storage(self) -> int:

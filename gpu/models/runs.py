@@ -13,6 +13,8 @@ from gpu.rules.definitions import Definition
 from gpu.rules.objects import Obj
 from gpu.rules.offers import Offer, Scheduling
 from gpu.rules.ownership import Identity
+from gpu.rules.states import Reason
+from gpu.rules.stops import PlannedStop
 
 
 class Run(models.Model):
@@ -41,6 +43,8 @@ class Run(models.Model):
     troubled_at = models.DateTimeField(null=True)
     #: When its exit code and log were saved, ahead of the deletion of its objects.
     preserved_at = models.DateTimeField(null=True)
+    #: When it is stopped unless the project's grants cover it again by then.
+    evict_at = models.DateTimeField(null=True)
     #: Roughly when a person or a script last worked with it through the gateway.
     active_at = models.DateTimeField(null=True)
 
@@ -61,6 +65,7 @@ class Run(models.Model):
                 fields=["workload"], condition=Q(ended_at=None), name="one_run_at_a_time"
             ),
         ]
+        indexes = [models.Index(fields=["evict_at"], condition=Q(ended_at=None), name="runs_over")]
 
     def __str__(self) -> str:
         return str(self.id)
@@ -81,6 +86,11 @@ class Run(models.Model):
     def app_token(self) -> str:
         """What closes a notebook to other pods. Empty for any other kind."""
         return self.sealed_app_token and decrypt(self.sealed_app_token)
+
+    @property
+    def planned_stop(self) -> PlannedStop | None:
+        plans = {Reason.GRANT_ENDED: self.evict_at}
+        return min((PlannedStop(at, reason) for reason, at in plans.items() if at), default=None)
 
     @property
     def may_have_pods(self) -> bool:

@@ -1,5 +1,5 @@
 import uuid
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from django.db import models
 from django.db.models import Q
@@ -13,6 +13,10 @@ from gpu.models.users import Actor, User
 from gpu.rules.definitions import Definition
 from gpu.rules.names import MAX_NAME
 from gpu.rules.states import ACTIVE, FINISHED, HOLDING, TROUBLED, Kind, Reason, Role, State, Status
+from gpu.rules.stops import PlannedStop
+
+if TYPE_CHECKING:
+    from gpu.models.runs import Run
 
 
 class WorkloadQuerySet(models.QuerySet["Workload"]):
@@ -25,8 +29,14 @@ class WorkloadQuerySet(models.QuerySet["Workload"]):
     def holding(self) -> Self:
         return self.filter(state__in=HOLDING)
 
+    def active(self) -> Self:
+        return self.filter(state__in=ACTIVE)
+
     def queued(self) -> Self:
         return self.filter(state=State.QUEUED).order_by("state_since", "id")
+
+    def listed(self) -> Self:
+        return self.select_related("owner", "product", "run").defer("run__log_tail")
 
     def in_full(self) -> Self:
         related = ("project__status", "project__cluster__status", "product", "owner", "run")
@@ -124,6 +134,12 @@ class Workload(models.Model):
         return Definition(**self.spec)
 
     @property
+    def present_run(self) -> "Run":
+        """For one that holds entitlement, which a constraint makes sure has a run."""
+        assert self.run is not None
+        return self.run
+
+    @property
     def status(self) -> Status:
         return Status(State(self.state), Reason(self.reason), self.message, self.detail)
 
@@ -149,6 +165,10 @@ class Workload(models.Model):
     @property
     def is_troubled(self) -> bool:
         return self.reason in TROUBLED
+
+    @property
+    def planned_stop(self) -> PlannedStop | None:
+        return self.run.planned_stop if self.is_active and self.run else None
 
     def is_managed_by(self, actor: Actor, role: Role | None) -> bool:
         return actor.manages(self.owner_id, role)

@@ -1,6 +1,7 @@
 """Lengths of time, as people type and read them."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 from gpu.rules.refusals import BadValue
 
@@ -25,3 +26,17 @@ def in_words(seconds: int) -> str:
         if count:
             parts.append(f"{count} {unit}{'' if count == 1 else 's'}")
     return " ".join(parts) or "0 seconds"
+
+
+def roughly(span: timedelta) -> str:
+    """In the largest unit of which it has nearly two, or exactly one."""
+    seconds = max(0.0, span.total_seconds())
+    size = next(
+        (s for s in _UNITS.values() if seconds >= 1.95 * s or abs(seconds / s - 1) < 0.05), 1
+    )
+    return in_words(round(seconds / size) * size)
+
+
+def in_utc(moment: datetime) -> str:
+    """For mail and stored messages, whose reader's zone is not known."""
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

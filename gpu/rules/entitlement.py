@@ -1,6 +1,7 @@
 """How much of each product a project may hold, and whether one more workload fits."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -12,6 +13,7 @@ from gpu.rules.quotas import OWN_QUOTA, Quota, Traits
 from gpu.rules.states import QuotaMode
 
 GRANTS = "grants"
+MEMBER_CAP = "member_cap"
 _PLAIN_POD = Traits()
 
 
@@ -34,6 +36,7 @@ class Holding:
     traits: Traits = _PLAIN_POD
     #: A job that goes through Kueue, which may use the room that grants let the project borrow.
     borrows: bool = False
+    owner: int | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,9 @@ class Entitlement:
     queued: int = 0
     #: Room above `limit`, for jobs that go through Kueue.
     borrow: int = 0
+    #: The most that the person who asks may hold, if they have a cap, and what they hold.
+    member_cap: int | None = None
+    member_used: int = 0
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,20 @@ class Account:
     #: What active grants let the project borrow, and the PriorityClass that they name, by product.
     borrow: Mapping[str, int] = field(default_factory=dict)
     priority: Mapping[str, str] = field(default_factory=dict)
+    #: By product and member. With None for the member, for each who has no cap of their own.
+    member_caps: Mapping[tuple[str, int | None], int] = field(default_factory=dict)
+    #: Why nothing may start for now, by product.
+    paused: Mapping[str, str] = field(default_factory=dict)
+
+    def is_bound_by_grants(self, product: str) -> bool:
+        managed = self.mode is QuotaMode.MANAGED
+        return managed or product in self.granted or not self.meters[product].key
+
+    def share_of(self, product: str, member: int | None) -> tuple[int | None, int]:
+        """A member's cap, if there is one, and what they hold."""
+        cap = self.member_caps.get((product, member), self.member_caps.get((product, None)))
+        own = (h.units for h in self.holdings if (h.product, h.owner) == (product, member))
+        return cap, sum(own)
 
     def plus(self, holding: Holding) -> "Account":
         return replace(self, holdings=[*self.holdings, holding])
@@ -116,7 +136,7 @@ class Account:
         ]
         if meter.key and not bounds:
             return Entitlement(product, 0, used, 0, "", outside)
-        if self.mode is QuotaMode.MANAGED or product in self.granted or not meter.key:
+        if self.is_bound_by_grants(product):
             granted = self.granted.get(product, 0) + borrow * wanted.borrows
             bounds.insert(0, (granted - used, granted, GRANTS))
         free, _, limited_by = min(bounds, key=lambda bound: bound[:2])
@@ -126,6 +146,10 @@ class Account:
     def shortfall(self, wanted: Holding) -> Shortfall | None:
         """What stands in the way. A limit that could never be met is named before a full one."""
         found = []
+        cap, own = self.share_of(wanted.product, wanted.owner)
+        if cap is not None and own + wanted.units > cap:
+            limit, used, units = map(Fraction, (cap, own, wanted.units))
+            found.append(Shortfall(wanted.product, limit, used, units, MEMBER_CAP))
         room = self.entitlement(wanted.product, wanted)
         if wanted.units > room.free:
             limit, used, units = map(Fraction, (room.limit, room.used, wanted.units))
@@ -160,10 +184,12 @@ class Turn:
     """What becomes of one waiting workload."""
 
     admitted: bool
-    #: 1 is next. None once admitted, or if it could never fit and so holds no place.
+    #: 1 is next. None once admitted, or if it holds no place: it could never fit, or it waits for
+    #: its owner's own workloads, which is nothing that the others should have to wait for.
     position: int | None = None
     #: None if it would fit, and waits only for those ahead of it.
     shortfall: Shortfall | None = None
+    paused: str = ""
 
 
 def take_turns(account: Account, waiting: Sequence[Holding]) -> list[Turn]:
@@ -172,15 +198,37 @@ def take_turns(account: Account, waiting: Sequence[Holding]) -> list[Turn]:
     ahead: dict[str, int] = {}
     for wanted in waiting:
         shortfall = account.shortfall(wanted)
-        if shortfall and shortfall.hopeless:
+        paused = account.paused.get(wanted.product, "")
+        if shortfall and (shortfall.hopeless or shortfall.limited_by == MEMBER_CAP):
             turns.append(Turn(False, None, shortfall))
-        elif shortfall or wanted.product in ahead:
+        elif shortfall or paused or wanted.product in ahead:
             ahead[wanted.product] = ahead.get(wanted.product, 0) + 1
-            turns.append(Turn(False, ahead[wanted.product], shortfall))
+            turns.append(Turn(False, ahead[wanted.product], shortfall, paused))
         else:
             account = account.plus(wanted)
             turns.append(Turn(True))
     return turns
+
+
+def over_limit(account: Account, oldest_first: Sequence[Holding]) -> list[bool]:
+    """Which of the active workloads the grants no longer cover. The oldest that fit are kept.
+
+    Only grants count. A platform's quota, or a stranger's pod, is no reason to stop anyone's work.
+    """
+    own: Counter[str] = Counter()
+    in_all: Counter[str] = Counter()
+    verdicts = []
+    for held in oldest_first:
+        product, unborrowed = held.product, 0 if held.borrows else held.units
+        granted = account.granted.get(product, 0)
+        fits = (
+            own[product] + unborrowed <= granted
+            and in_all[product] + held.units <= granted + account.borrow.get(product, 0)
+        ) or not account.is_bound_by_grants(product)
+        own[product] += unborrowed * fits
+        in_all[product] += held.units * fits
+        verdicts.append(not fits)
+    return verdicts
 
 
 _PLAIN = {"cpu": "CPU cores", "memory": "memory"}
@@ -191,6 +239,12 @@ def explain_turn(turn: Turn, product: str, product_name: str, contact: str) -> s
     short = turn.shortfall
     if short is None:
         return f"Earlier launches are queued for {product_name}, and they go first."
+    if short.limited_by == MEMBER_CAP:
+        return (
+            f"Your own cap in this project is {short.limit} of {product_name}. You hold "
+            f"{short.used}, and this needs {short.requested}. Stop a workload of yours, or ask one "
+            "of the project's admins to raise your cap."
+        )
     if short.resource == product and short.limit == 0:
         return f"{product_name} is not enabled for this project. Ask {contact} for a grant."
 

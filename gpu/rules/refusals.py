@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class Refusal(Exception):
@@ -9,7 +10,7 @@ class Refusal(Exception):
 
     code = "refused"
 
-    def __init__(self, detail: str, **figures: object) -> None:
+    def __init__(self, detail: str, **figures: Any) -> None:
         super().__init__(detail)
         self.detail = detail
         self.figures = figures
@@ -30,6 +31,10 @@ class Forbidden(Refusal):
 
 class QuotaExceeded(Refusal):
     code = "quota_exceeded"
+
+
+class Paused(Refusal):
+    code = "paused"
 
 
 class QuotaUnknown(Refusal):

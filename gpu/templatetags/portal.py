@@ -29,6 +29,7 @@ def gpu_memory(mib: int) -> str:
 
 
 register.filter("duration", durations.in_words)
+register.filter("roughly", durations.roughly)
 
 
 @register.filter

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from gpu.models import Product, Project
+from django.http import Http404
+
+from gpu.models import Product, Project, User
 from gpu.models.accounts import entitlements_of
-from gpu.rules.entitlement import Entitlement
+from gpu.rules.entitlement import GRANTS, Entitlement
 from gpu.rules.states import QuotaMode
 
 
@@ -24,6 +26,12 @@ class Card:
     entitlement: Entitlement
 
     @property
+    def can_ask(self) -> bool:
+        """Whether a grant would give the project room that it lacks."""
+        line = self.entitlement
+        return not line.free and line.limited_by == GRANTS and not self.product.problem
+
+    @property
     def outlook(self) -> Outlook:
         line, contact = self.entitlement, self.project.cluster.contact
         if not self.product.enabled:
@@ -34,6 +42,11 @@ class Card:
             return Outlook("off", "Quota not read yet", f"If this lasts, tell {contact}.", "")
         if not line.limit:
             return Outlook("off", "Not enabled for this project", f"Ask {contact} for a grant.", "")
+        if self.product.paused:
+            return Outlook("warn", "Paused", self.product.paused, "Queue a launch")
+        if line.member_cap is not None and line.member_used >= line.member_cap:
+            advice = f"You may hold {line.member_cap}. Stop one of yours, or ask a project admin."
+            return Outlook("warn", "Your own cap is reached", advice, "Queue a launch")
         if not line.free:
             advice = f"Release a workload, join the queue, or ask {contact} for more."
             return Outlook("warn", "Your quota is used up", advice, "Queue a launch")
@@ -51,7 +64,14 @@ class Card:
         return Outlook("good", "Can start now")
 
 
-def cards_of(project: Project) -> list[Card]:
+def card_of(project: Project, slug: str, member: User | None) -> Card:
+    for card in cards_of(project, member):
+        if card.product.slug == slug:
+            return card
+    raise Http404
+
+
+def cards_of(project: Project, member: User | None) -> list[Card]:
     """Those that the project may use come first."""
-    cards = [Card(project, product, line) for product, line in entitlements_of(project)]
+    cards = [Card(project, product, line) for product, line in entitlements_of(project, member)]
     return sorted(cards, key=lambda card: not card.entitlement.limit)

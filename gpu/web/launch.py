@@ -1,9 +1,11 @@
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
-from django.http import Http404, HttpRequest, HttpResponse
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from gpu.actions.drafts import LaunchRequest
@@ -11,13 +13,15 @@ from gpu.actions.launches import launch_again, launch_workload
 from gpu.actions.lifecycle import edit_workload
 from gpu.actions.permissions import require_launcher, require_manager
 from gpu.actions.previews import preview_launch
+from gpu.actions.requests import request_gpus
 from gpu.models import Project, Workload
-from gpu.rules.refusals import QuotaExceeded, Refusal
+from gpu.rules.refusals import Paused, QuotaExceeded, Refusal
 from gpu.rules.states import Kind
-from gpu.web.cards import cards_of
+from gpu.web.cards import card_of
 from gpu.web.context import actor_of, find_project, find_workload, in_project
 from gpu.web.launch_forms import AgainForm, EditForm, LaunchForm, as_typed
 from gpu.web.refusals import forbidding
+from gpu.web.requests import ASKED, RequestForm, RequestWithLaunchForm, grant_would_help
 
 _KINDS = {
     Kind.SERVICE: ("Service", "It runs until you stop it, and is restarted if it ends."),
@@ -32,9 +36,7 @@ _KINDS = {
 def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
     actor, project = actor_of(request), find_project(request, slug)
     require_launcher(actor, project)
-    card = next((card for card in cards_of(project) if card.product.slug == product), None)
-    if card is None:
-        raise Http404
+    card = card_of(project, product, actor.user)
     full = card.entitlement.limit and not card.entitlement.free
     kinds = {kind: _KINDS[kind] for kind in card.product.kinds}
     kind = next((kind for kind in kinds if kind == request.GET.get("kind")), next(iter(kinds)))
@@ -43,6 +45,8 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
         request.POST or None, project=project, product=card.product, kind=kind, initial=initial
     )
     context: dict[str, Any] = {"form": form, "card": card, "kinds": kinds, "about": kinds[kind][1]}
+    ask = RequestWithLaunchForm(request.POST if "ask" in request.POST else None)
+    context["ask"] = ask if ask.is_bound else None
 
     if form.is_valid():
         launch = LaunchRequest(
@@ -53,15 +57,39 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
             queue=form.cleaned_data["queue"] or "queue_instead" in request.POST,
         )
         try:
-            if "preview" not in request.POST:
+            if "preview" in request.POST:
+                context["preview"] = preview_launch(actor=actor, request=launch)
+            elif not ask.is_bound:
                 return redirect(launch_workload(actor=actor, request=launch))
-            context["preview"] = preview_launch(actor=actor, request=launch)
+            elif ask.is_valid() and (done := _ask(request, launch, ask)):
+                return done
         except Refusal as refusal:
             form.show_refusal(refusal)
-            context["can_queue"] = isinstance(refusal, QuotaExceeded)
+            context["can_queue"] = isinstance(refusal, QuotaExceeded | Paused)
+            if grant_would_help(refusal):
+                limit, used, wanted = (refusal.figures[k] for k in ("limit", "used", "requested"))
+                context["ask"], ask.initial["count"] = ask, max(used + wanted - limit, 1)
     return render(
         request, "workloads/launch.html", in_project(request, project, "catalog") | context
     )
+
+
+def _ask(request: HttpRequest, launch: LaunchRequest, form: RequestForm) -> HttpResponse | None:
+    """Ask for the GPUs and, if they wish, queue the launch: both or neither."""
+    actor, workload = actor_of(request), None
+    with transaction.atomic():
+        if form.cleaned_data["queue"]:
+            workload = launch_workload(actor=actor, request=replace(launch, queue=True))
+        try:
+            request_gpus(
+                actor=actor, request=form.request(launch.project, launch.product, workload)
+            )
+        except Refusal as refusal:
+            form.show_refusal(refusal)
+            transaction.set_rollback(True)
+            return None
+    messages.success(request, ASKED)
+    return redirect(workload) if workload else redirect("quota", launch.project.slug)
 
 
 def _settings_to_copy(request: HttpRequest, project: Project) -> dict[str, Any]:

@@ -62,7 +62,7 @@ class ManifestForm(PortalForm):
 def bring(request: HttpRequest, slug: str) -> HttpResponse:
     actor, project = actor_of(request), find_project(request, slug)
     require_launcher(actor, project)
-    cards = {card.product: card for card in cards_of(project)}
+    cards = {card.product: card for card in cards_of(project, actor.user)}
     sent = (request.POST, request.FILES) if request.method == "POST" else ()
     source = ManifestForm(*sent, products=list(cards))
     context = in_project(request, project, "catalog") | {"source": source}

@@ -35,8 +35,8 @@ def index(request: HttpRequest) -> HttpResponse:
 @login_required
 def overview(request: HttpRequest, slug: str) -> HttpResponse:
     project = find_project(request, slug)
-    cards = cards_of(project)
-    everything = project.workloads.select_related("owner", "product")
+    cards = cards_of(project, actor_of(request).user)
+    everything = project.workloads.listed()
     workloads = list(everything.unfinished()[: _SHOWN + 1])
     lines = [(card, card.entitlement) for card in cards]
     entitled = [card for card, line in lines if line.limit or line.used or line.queued]
@@ -56,5 +56,7 @@ def overview(request: HttpRequest, slug: str) -> HttpResponse:
 @login_required
 def catalog(request: HttpRequest, slug: str) -> HttpResponse:
     project = find_project(request, slug)
-    context = in_project(request, project, "catalog") | {"cards": cards_of(project)}
+    context = in_project(request, project, "catalog") | {
+        "cards": cards_of(project, actor_of(request).user)
+    }
     return render(request, "projects/catalog.html", context)

@@ -1,11 +1,13 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import ParamSpec
 
+from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 
-from gpu.rules.refusals import Forbidden
+from gpu.rules.refusals import Forbidden, Refusal
 
 P = ParamSpec("P")
 
@@ -21,3 +23,14 @@ def forbidding(view: Callable[P, HttpResponse]) -> Callable[P, HttpResponse]:
             raise PermissionDenied(refusal.detail) from refusal
 
     return wrapper
+
+
+@contextmanager
+def flashing(request: HttpRequest) -> Iterator[None]:
+    """Show any other refusal at the top of the next page."""
+    try:
+        yield
+    except Forbidden:
+        raise
+    except Refusal as refusal:
+        messages.error(request, refusal.detail)

@@ -2,11 +2,11 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
-from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST
 
@@ -15,11 +15,12 @@ from gpu.actions.lifecycle import release_workload, start_workload, stop_workloa
 from gpu.actions.logs import DEFAULT_LINES, MAX_LINES, read_log
 from gpu.actions.permissions import require_manager
 from gpu.models import Workload
-from gpu.rules.refusals import Forbidden, QuotaExceeded, Refusal, Unavailable
-from gpu.rules.states import FINISHED
+from gpu.rules.refusals import Paused, QuotaExceeded, Refusal, Unavailable
+from gpu.rules.states import FINISHED, State
 from gpu.rules.yamltext import to_yaml
 from gpu.web.context import actor_of, find_project, find_workload, in_project
-from gpu.web.refusals import forbidding
+from gpu.web.refusals import flashing, forbidding
+from gpu.web.requests import grant_would_help
 
 _VIEWS = {"current": "Current", "mine": "Mine", "finished": "Finished", "all": "All"}
 _TIMELINE = 100
@@ -28,7 +29,7 @@ _TIMELINE = 100
 @login_required
 def index(request: HttpRequest, slug: str) -> HttpResponse:
     project = find_project(request, slug)
-    everything = project.workloads.select_related("owner", "product")
+    everything = project.workloads.listed()
     view = request.GET.get("show", "")
     view = view if view in _VIEWS else "current"
     workloads = {
@@ -51,6 +52,8 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     context["can_manage"] = workload.is_managed_by(actor_of(request), context["role"])
     workers = workload.definition.workers
     context["workers"] = [str(rank) for rank in range(workers)] if workers > 1 else []
+    if workload.state == State.QUEUED:
+        context["asked"] = workload.requests.open().first()
     context["events"] = workload.events.order_by("-id")[:_TIMELINE]
     return render(request, "workloads/detail.html", context)
 
@@ -95,15 +98,18 @@ def _attached(response: HttpResponse, filename: str) -> HttpResponse:
 @forbidding
 def start(request: HttpRequest, pk: UUID) -> HttpResponse:
     workload = find_workload(request, pk)
-    try:
-        start_workload(actor=actor_of(request), workload=workload, queue="queue" in request.POST)
-    except QuotaExceeded as refusal:
-        context = _context(request, workload) | {"refusal": refusal.detail}
-        return render(request, "workloads/confirm_queue.html", context)
-    except Forbidden:
-        raise
-    except Refusal as refusal:
-        messages.error(request, refusal.detail)
+    actor, asking = actor_of(request), "ask" in request.POST
+    with flashing(request):
+        try:
+            start_workload(actor=actor, workload=workload, queue=asking or "queue" in request.POST)
+        except (QuotaExceeded, Paused) as refusal:
+            context = {"refusal": refusal.detail, "can_ask": grant_would_help(refusal)}
+            return render(
+                request, "workloads/confirm_queue.html", _context(request, workload) | context
+            )
+        if asking:
+            page = reverse("ask", args=[workload.project.slug, workload.product.slug])
+            return redirect(f"{page}?for={workload.pk}")
     return redirect(workload)
 
 
@@ -126,10 +132,8 @@ def _confirmed(
     require_manager(actor, workload)
     if request.method != "POST":
         return render(request, question, _context(request, workload))
-    try:
+    with flashing(request):
         action(actor=actor, workload=workload)
-    except Refusal as refusal:
-        messages.error(request, refusal.detail)
     return redirect(workload)
 
 

@@ -5,6 +5,7 @@ import pytest
 from gpu.backends import BACKENDS
 from gpu.models import AuditEvent, Cluster, Grant, Product, Project, User
 from gpu.models.encryption import decrypt
+from tests.support.admin import agree, change_url, errors, filled, submit
 
 SECRET = "a-very-secret-token"
 
@@ -12,30 +13,6 @@ SECRET = "a-very-secret-token"
 @pytest.fixture
 def operator(cast):
     return cast.browser("operator")
-
-
-def filled(page):
-    """The form on an admin page, as a browser would send it back untouched."""
-    forms = [page.context["adminform"].form]
-    for inline in page.context["inline_admin_formsets"]:
-        forms += [inline.formset.management_form, *inline.formset.forms]
-    values = {field.html_name: field.value() for form in forms for field in form}
-    return {
-        name: value for name, value in values.items() if value is not None and value is not False
-    }
-
-
-def submit(client, url, **changes):
-    return client.post(url, filled(client.get(url)) | changes)
-
-
-def errors(response):
-    assert response.status_code == 200
-    return response.context["adminform"].form.errors
-
-
-def change_url(row):
-    return f"/admin/gpu/{row._meta.model_name}/{row.pk}/change/"
 
 
 def test_credentials_are_encrypted_and_never_shown_again(cast, operator):
@@ -84,9 +61,8 @@ def test_a_project_is_made_with_its_grants_and_members_in_one_form(cast, operato
         "grants-0-count": 3,
         "memberships-0-user": cast.users["tenant"].pk,
     }
-    submit(
-        operator, "/admin/gpu/project/add/", slug="new", name="New", cluster=cast.cluster.pk, **rows
-    )
+    project = {"slug": "new", "name": "New", "cluster": cast.cluster.pk}
+    agree(operator, submit(operator, "/admin/gpu/project/add/", **project, **rows))
 
     assert cast.launch(project="new").project.namespace == "gpu-new"
     doors = AuditEvent.objects.filter(project="new", actor="operator").values_list("action", "door")
@@ -95,11 +71,11 @@ def test_a_project_is_made_with_its_grants_and_members_in_one_form(cast, operato
 
 def test_an_inline_grant_starts_what_is_queued_and_can_be_revoked(cast, operator):
     waiting = [cast.launch(f"w{n}", queue=True) for n in range(3)][-1]
-    submit(operator, change_url(cast.project), **{"grants-0-count": 3})
+    agree(operator, submit(operator, change_url(cast.project), **{"grants-0-count": 3}))
     waiting.refresh_from_db()
     assert waiting.state == "pending"
 
-    submit(operator, change_url(cast.project), **{"grants-0-revoke": "on"})
+    agree(operator, submit(operator, change_url(cast.project), **{"grants-0-revoke": "on"}))
     assert Grant.objects.get().phase == "revoked"
 
 

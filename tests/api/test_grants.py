@@ -23,6 +23,8 @@ def test_active_grants_add_up_and_others_do_not(cast):
         "limit": 5,
         "used": 0,
         "free": 5,
+        "member_cap": None,
+        "member_used": 0,
         "queued": 0,
         "borrow": 0,
         "outside": 0,

@@ -3,7 +3,7 @@ from fractions import Fraction
 
 import pytest
 
-from gpu.rules.entitlement import Account, Holding, Meter, take_turns
+from gpu.rules.entitlement import Account, Holding, Meter, over_limit, take_turns
 from gpu.rules.pictures import Picture
 from gpu.rules.quotas import Quota, Traits, read_quota
 from gpu.rules.states import QuotaMode
@@ -135,3 +135,26 @@ def test_a_quota_for_jobs_binds_jobs_alone_and_counts_only_them():
 def test_fractions_of_a_gpu_add_up_to_a_whole_quota():
     books = Account(MANAGED, {"tenth": Meter(KEY, Fraction(1, 10))}, {"tenth": 12})
     assert (books.wanted_quota, books.entitlement("tenth").free) == ({KEY: "2"}, 12)
+
+
+@pytest.mark.parametrize(
+    ("granted", "borrow", "held", "over"),
+    [
+        (2, 0, "1 1 1", "..x"),
+        (0, 0, "1 1", "xx"),
+        (2, 0, "4 1", "x."),
+        (3, 0, "2 2 1", ".x."),
+        (1, 2, "1 b2", ".."),
+        (1, 2, "b1 1 1", "..x"),
+        (1, 1, "1 b2", ".x"),
+    ],
+)
+def test_the_oldest_workloads_that_the_grants_cover_are_kept(granted, borrow, held, over):
+    account = Account(QuotaMode.MANAGED, {"p": Meter("k")}, {"p": granted}, borrow={"p": borrow})
+    holdings = [Holding("p", int(each[-1]), {}, borrows=each[0] == "b") for each in held.split()]
+    assert "".join(".x"[is_over] for is_over in over_limit(account, holdings)) == over
+
+
+def test_a_platforms_quota_stops_nothing():
+    account = Account(QuotaMode.EXTERNAL, {"p": Meter("k")}, {})
+    assert over_limit(account, [Holding("p", 1, {})]) == [False]

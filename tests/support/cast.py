@@ -22,6 +22,7 @@ from gpu.models import (
     Grant,
     Membership,
     NamespaceStatus,
+    Notification,
     Product,
     Project,
     User,
@@ -88,6 +89,21 @@ class Cast:
             actor=SYSTEM, grant=Grant(project=self.project, product=product, count=count, **grant)
         )
         return product
+
+    def ask(self, count=2, who="tenant", **fields):
+        body = {"project": "lab", "product": SLICE.slug, "count": count, "reason": "A deadline."}
+        response = self.api(who).post("/api/v1/grant-requests/", body | fields)
+        assert response.status_code == 201, response.json()
+        return self.project.requests.get(pk=response.json()["id"])
+
+    def states(self):
+        return dict(self.project.workloads.values_list("name", "state"))
+
+    def told(self, who, topic=None):
+        """The titles of this person's notifications, oldest first."""
+        told = Notification.objects.filter(user=self.users[who]).order_by("pk")
+        told = told.filter(notice__topic=topic) if topic else told
+        return list(told.values_list("notice__title", flat=True))
 
     def storage(self, allowance="100Gi", **cluster):
         Cluster.objects.update(storage_allowance=allowance, **cluster)

@@ -1,0 +1,72 @@
+"""The operators' inbox."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import Case, QuerySet, When
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from gpu.actions.impact import preview_grants
+from gpu.actions.requests import approve_request, deny_request, proposed_grant
+from gpu.admin.base import ActionAdmin, MomentField, actor_of
+from gpu.admin.site import site
+from gpu.models import GrantRequest
+from gpu.models.accounts import entitlements_of
+from gpu.rules.refusals import Refusal
+
+
+class DecisionForm(forms.Form):
+    count = forms.IntegerField(help_text="Lower it to approve less.")
+    ends_at = MomentField(label="Until", required=False, help_text="Empty for no end.")
+    note = forms.CharField(
+        required=False,
+        widget=forms.Textarea({"rows": 2, "cols": 60}),
+        help_text="The requester reads this. A denial needs one.",
+    )
+
+
+@admin.register(GrantRequest, site=site)
+class GrantRequestAdmin(ActionAdmin[GrantRequest]):
+    can_add = False
+    list_display = ["__str__", "state", "requester", "reason", "ends_at", "created_at"]
+    list_filter = ["state", "product"]
+    list_select_related = ["project", "product", "requester"]
+    search_fields = ["project__slug", "requester__username", "reason"]
+
+    def get_ordering(self, request: HttpRequest) -> list[Any]:
+        """Open ones first, from the one that has waited longest."""
+        return [Case(When(state=GrantRequest.State.OPEN, then="pk")).asc(nulls_last=True), "-pk"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[GrantRequest]:
+        return GrantRequest.objects.in_full().order_by(*self.get_ordering(request))
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        if (asked := self.get_object(request, object_id)) is None:
+            raise Http404
+        actor, impacts = actor_of(request), []
+        initial = {"count": asked.count, "ends_at": asked.ends_at}
+        form = DecisionForm(request.POST or None, initial=initial)
+        terms = form.cleaned_data if form.is_valid() else {}
+        try:
+            if terms and request.POST.keys() & {"_approve", "_deny"}:
+                if "_approve" in request.POST:
+                    done = approve_request(
+                        actor=actor, request=asked, note=terms["note"], terms=terms
+                    )
+                else:
+                    done = deny_request(actor=actor, request=asked, note=terms["note"])
+                messages.success(request, f"{done.get_state_display()}: {done.grant or done}.")
+                return redirect("admin:gpu_grantrequest_changelist")
+            if asked.is_open:
+                impacts = preview_grants(actor=actor, grants=[proposed_grant(asked, terms)])
+        except Refusal as refusal:
+            messages.error(request, refusal.detail)
+            asked.refresh_from_db()
+        lines = [line for _, line in entitlements_of(asked.project) if line.limit or line.used]
+        context = {"asked": asked, "form": form, "impacts": impacts, "lines": lines}
+        title = f"Request for {asked}"
+        return self.page(request, "admin/request.html", title, project=asked.project, **context)

@@ -1,0 +1,89 @@
+from typing import Self
+
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from gpu.models.fields import checking
+from gpu.models.grants import MAX_COUNT, Grant, check_terms
+from gpu.models.products import Product
+from gpu.models.projects import Project
+from gpu.models.users import Actor, User
+from gpu.models.workloads import Workload
+
+
+class GrantRequestQuerySet(models.QuerySet["GrantRequest"]):
+    def visible_to(self, actor: Actor) -> Self:
+        return self.filter(project__in=Project.objects.visible_to(actor))
+
+    def open(self) -> Self:
+        return self.filter(state=GrantRequest.State.OPEN)
+
+    def in_full(self) -> Self:
+        return self.select_related("project", "product", "requester", "decided_by", "grant")
+
+
+class GrantRequest(models.Model):
+    class State(models.TextChoices):
+        OPEN = "open"
+        APPROVED = "approved"
+        DENIED = "denied"
+        WITHDRAWN = "withdrawn"
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="requests")
+    product = models.ForeignKey(Product, models.PROTECT, related_name="+")
+    requester = models.ForeignKey(User, models.PROTECT, related_name="+")
+    #: On top of what the project has.
+    count = models.IntegerField(validators=[MinValueValidator(1), MaxValueValidator(MAX_COUNT)])
+    ends_at = models.DateTimeField("until", null=True, blank=True)
+    reason = models.CharField(max_length=1000)
+    renews = models.ForeignKey(Grant, models.PROTECT, null=True, blank=True, related_name="+")
+    #: The launch that waits in the queue for this.
+    workload = models.ForeignKey(
+        Workload, models.PROTECT, null=True, blank=True, related_name="requests"
+    )
+    created_at = models.DateTimeField("asked", auto_now_add=True)
+
+    state = models.CharField(max_length=10, choices=State, default=State.OPEN)
+    decided_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
+    decided_at = models.DateTimeField(null=True, blank=True)
+    note = models.CharField(max_length=1000, blank=True)
+    grant = models.ForeignKey(Grant, models.PROTECT, null=True, blank=True, related_name="+")
+
+    objects = GrantRequestQuerySet.as_manager()
+
+    class Meta:
+        verbose_name = "request"
+        ordering = ["-id"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(state="approved", grant__isnull=False)
+                | (~Q(state="approved") & Q(grant=None)),
+                name="approval_is_a_grant",
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["project"], condition=Q(state="open"), name="open_requests")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.count} of {self.product} for {self.project}"
+
+    def clean(self) -> None:
+        with checking() as problems:
+            check_terms(self, problems)
+
+    @property
+    def is_open(self) -> bool:
+        return self.state == self.State.OPEN
+
+    def as_grant(self) -> Grant:
+        """What approving it as it stands would make. A renewal starts where the old one ends."""
+        old = self.renews
+        grant = Grant(project=self.project, product=self.product)
+        if old and old.ends_at and not old.revoked_at:
+            grant = old.renewal()
+        grant.count, grant.ends_at = self.count, self.ends_at
+        grant.note = f"Asked for by {self.requester}, {timezone.localdate(self.created_at)}"
+        return grant

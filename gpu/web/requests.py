@@ -1,0 +1,90 @@
+"""Asking for GPUs."""
+
+from datetime import datetime, time, timedelta
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+
+from gpu.actions.permissions import require_launcher
+from gpu.actions.requests import request_gpus
+from gpu.models import GrantRequest, Product, Project, Workload
+from gpu.rules.definitions import WHOLE_NUMBER
+from gpu.rules.entitlement import GRANTS
+from gpu.rules.refusals import Refusal
+from gpu.web.cards import card_of
+from gpu.web.context import actor_of, find_project, in_project
+from gpu.web.forms import PortalForm
+from gpu.web.refusals import forbidding
+
+ASKED = "The operators have your request. You will be told when they decide."
+
+
+class RequestForm(PortalForm):
+    prefix = "ask"
+
+    count = forms.IntegerField(label="How many more", error_messages={"invalid": WHOLE_NUMBER})
+    ends_at = forms.DateField(
+        label="Until",
+        required=False,
+        widget=forms.DateInput({"type": "date"}),
+        input_formats=["%Y-%m-%d"],
+        error_messages={"invalid": "Give the year first, as in 2027-03-04."},
+        help_text="That day included, in your time zone. Empty asks for no end.",
+    )
+    reason = forms.CharField(label="What for", widget=forms.Textarea({"rows": 2, "class": "prose"}))
+
+    def clean_ends_at(self) -> datetime | None:
+        if (day := self.cleaned_data["ends_at"]) is None:
+            return None
+        if not 2000 <= day.year < 2999:
+            raise forms.ValidationError("Give a year from 2000 to 2998.")
+        return timezone.make_aware(datetime.combine(day + timedelta(days=1), time()))
+
+    def request(
+        self, project: Project, product: Product, workload: Workload | None
+    ) -> GrantRequest:
+        terms = {name: self.cleaned_data[name] for name in RequestForm.base_fields}
+        return GrantRequest(project=project, product=product, workload=workload, **terms)
+
+
+class RequestWithLaunchForm(RequestForm):
+    queue = forms.BooleanField(
+        label="Keep this launch in the queue, to start on approval", required=False, initial=True
+    )
+
+
+def grant_would_help(refusal: Refusal) -> bool:
+    figures = refusal.figures
+    return figures.get("limited_by") == GRANTS and figures["resource"] == figures["product"]
+
+
+@login_required
+@forbidding
+def ask(request: HttpRequest, slug: str, product: str) -> HttpResponse:
+    actor, project = actor_of(request), find_project(request, slug)
+    require_launcher(actor, project)
+    card, workload = card_of(project, product, actor.user), _waiting(request, project)
+    wanted = workload.units - card.entitlement.free if workload else 1
+    form = RequestForm(request.POST or None, initial={"count": max(wanted, 1)})
+    if form.is_valid():
+        try:
+            request_gpus(actor=actor, request=form.request(project, card.product, workload))
+        except Refusal as refusal:
+            form.show_refusal(refusal)
+        else:
+            messages.success(request, ASKED)
+            return redirect(workload) if workload else redirect("quota", slug)
+    context = {"form": form, "card": card, "workload": workload}
+    return render(request, "quota/ask.html", in_project(request, project, "quota") | context)
+
+
+def _waiting(request: HttpRequest, project: Project) -> Workload | None:
+    try:
+        return get_object_or_404(project.workloads, pk=UUID(request.GET["for"]))
+    except (KeyError, ValueError):
+        return None

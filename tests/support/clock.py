@@ -1,0 +1,33 @@
+"""A clock that a test can put forward, for this process's actions and sweeps."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from gpu.control.sweep import sweep
+from gpu.models import ClusterStatus
+
+
+class Clock:
+    def __init__(self, real):
+        self._real, self._ahead = real, timedelta()
+
+    def now(self):
+        return self._real() + self._ahead
+
+    def after(self, **span):
+        return self.now() + timedelta(**span)
+
+    def skip(self, **span):
+        """Let time pass, and then sweep once, with the cluster in touch."""
+        self._ahead += timedelta(**span)
+        ClusterStatus.objects.update(observed_at=self.now())
+        sweep()
+
+
+@pytest.fixture
+def clock(cast, monkeypatch):
+    moved = Clock(timezone.now)
+    monkeypatch.setattr(timezone, "now", moved.now)
+    return moved
