@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint bench lock
+.PHONY: demo test test-all test-node lint bench lock
 
 demo: .venv/runtime  ## Run the product. Options go in ARGS="--port 8001".
 	@exec $(BIN)/gpu-portal demo $(ARGS)
@@ -9,8 +9,12 @@ demo: .venv/runtime  ## Run the product. Options go in ARGS="--port 8001".
 test: lint  ## Lint, types, and the tests on the real stack.
 	$(BIN)/pytest -m "not slow" $(ARGS)
 
-test-all: test  ## That, and then the slow tier.
+test-all: test  ## That, and then the slow tier and the real node.
 	$(BIN)/pytest -m slow
+	$(BIN)/python -m tests.node
+
+test-node: .venv/dev  ## The tests on a real kubelet, in private namespaces. Needs root.
+	$(BIN)/python -m tests.node $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -72,6 +72,8 @@ def nodes(
     apiserver: ApiServer,
     api: KubeApi,
     registry_port: int,
+    *,
+    with_fleet: bool,
 ) -> Service:
     kubelet_port = ground.ports.reserve()
     registry_answers = answers(f"http://{LOOPBACK}:{registry_port}/v2/")
@@ -94,6 +96,7 @@ def nodes(
         f"--volumes={ground.directory.folder('volumes')}",
         f"--kubelet-port={kubelet_port}",
         f"--registry-port={registry_port}",
+        *([] if with_fleet else ["--no-fleet"]),
     )
     return Service("nodes", argv, layer=Layer.CLUSTER, is_ready=is_ready)
 

@@ -52,7 +52,13 @@ KUBECTL = Package(
     (LINUX_X86, MAC_X86, MAC_ARM),
     "kubectl (Debian: apt install kubernetes-client)",
 )
-PACKAGES = (POSTGRESQL, REDIS, ETCD, KUBERNETES, KUBECTL)
+KUBELET = Package(
+    "kubernetes-node=1.34.3",
+    ("kubelet",),
+    (LINUX_X86,),
+    "kubelet from Kubernetes 1.34",
+)
+PACKAGES = (POSTGRESQL, REDIS, ETCD, KUBERNETES, KUBECTL, KUBELET)
 
 
 def cache_directory() -> Path:

@@ -46,6 +46,7 @@ class Sandbox:
     """Holds `directory` until it is closed.
 
     `on_launch` is called, from any thread, whenever a child is started or restarted.
+    With `node_address` there are no simulated nodes: the caller brings a kubelet at that address.
     """
 
     def __init__(
@@ -56,9 +57,11 @@ class Sandbox:
         kubeconfig: Path | None = None,
         durable: bool = True,
         host: str = LOOPBACK,
+        node_address: str | None = None,
         on_launch: Callable[[], None] = lambda: None,
     ) -> None:
         self._host = host
+        self._node_address = node_address
         self._outside_cluster = kubeconfig.expanduser().resolve() if kubeconfig else None
         self._parts: dict[str, object] = {}
         self._part_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -77,7 +80,7 @@ class Sandbox:
             self.directory = held.path
             self._port = port or ports.reserve()
             self._registry_port = ports.reserve()
-            self._ground = Ground(held, ports, programs.Programs(supervisor), supervisor, durable)
+            self.ground = Ground(held, ports, programs.Programs(supervisor), supervisor, durable)
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:
@@ -91,15 +94,19 @@ class Sandbox:
 
     @property
     def children(self) -> Mapping[str, Child]:
-        return self._ground.supervisor.children
+        return self.ground.supervisor.children
 
     def database(self, name: str = "portal") -> str:
-        postgres = self._once("postgres", lambda: Postgres(self._ground))
+        postgres = self._once("postgres", lambda: Postgres(self.ground))
         self._once(f"database {name}", lambda: postgres.ensure_database(name))
         return postgres.url(name)
 
     def redis(self) -> str:
-        return self._once("redis", lambda: start_redis(self._ground))
+        return self._once("redis", lambda: start_redis(self.ground))
+
+    def certificates(self) -> Certificates:
+        folder = self.ground.directory.folder("secrets")
+        return self._once("certificates", lambda: Certificates.kept_in(folder, self._node_address))
 
     def cluster(self) -> ControlPlane:
         if self._outside_cluster:
@@ -113,8 +120,8 @@ class Sandbox:
         def start() -> ControlPlane:
             return self._control_plane(
                 start_apiserver(
-                    self._ground,
-                    self._certificates(),
+                    self.ground,
+                    self.certificates(),
                     self._etcd(),
                     name=name,
                     consumable_capacity=consumable_capacity,
@@ -129,7 +136,7 @@ class Sandbox:
         environment = {**self._django_environment(), "SANDBOX_KUBECONFIG": str(self._kubeconfig())}
         if self._outside_cluster:
             environment["CLUSTER_KUBECONFIG"] = str(self._outside_cluster)
-        else:
+        elif not self._node_address:
             environment |= {"REGISTRY_MIRROR": self.cluster().registry_url, "SIMULATED_NODES": "1"}
         return environment
 
@@ -139,7 +146,7 @@ class Sandbox:
         return {
             "url": portal_processes.address(self._host, self._port),
             "kubeconfig": str(self._kubeconfig()),
-            "kubectl": str(self._ground.programs.path("kubectl")),
+            "kubectl": str(self.ground.programs.path("kubectl")),
             "redis_url": self.redis(),
             "database_url": self.database(),
             "users": json.loads((self.directory / "accounts.json").read_text()),
@@ -147,8 +154,8 @@ class Sandbox:
         }
 
     def _start_cluster(self) -> ControlPlane:
-        self._ground.programs.require(programs.ETCD, programs.KUBERNETES, programs.KUBECTL)
-        ground, certificates = self._ground, self._certificates()
+        self.ground.programs.require(programs.ETCD, programs.KUBERNETES, programs.KUBECTL)
+        ground, certificates = self.ground, self.certificates()
         apiserver = start_apiserver(ground, certificates, self._etcd())
         plane = self._control_plane(apiserver)
         # Before the garbage collector starts, for it looks for new kinds only every 30 s.
@@ -158,7 +165,14 @@ class Sandbox:
         ground.supervisor.start(
             controllers.controller_manager(ground, certificates, apiserver, plane.api),
             controllers.scheduler(ground, certificates, apiserver),
-            controllers.nodes(ground, certificates, apiserver, plane.api, self._registry_port),
+            controllers.nodes(
+                ground,
+                certificates,
+                apiserver,
+                plane.api,
+                self._registry_port,
+                with_fleet=not self._node_address,
+            ),
         )
         # After an outage these two would sit out a back-off of up to a minute; a start takes 1 s.
         self.children["apiserver"].followers = [
@@ -168,9 +182,9 @@ class Sandbox:
         return plane
 
     def _start_portal(self, samples: bool) -> None:
-        supervisor = self._ground.supervisor
+        supervisor = self.ground.supervisor
         own_cluster = [] if self._outside_cluster else [programs.ETCD, programs.KUBERNETES]
-        self._ground.programs.require(
+        self.ground.programs.require(
             programs.POSTGRESQL, programs.REDIS, programs.KUBECTL, *own_cluster
         )
         _together(
@@ -178,14 +192,16 @@ class Sandbox:
             lambda: supervisor.run(portal_processes.migrate(self._django_environment())),
         )
         environment = self.environment()
-        supervisor.run(portal_processes.seed(environment, self.directory, samples=samples))
+        # The seed sets up only a cluster that this flag marks as the sandbox's own.
+        seeding = environment | ({"SIMULATED_NODES": "1"} if own_cluster else {})
+        supervisor.run(portal_processes.seed(seeding, self.directory, samples=samples))
         services = portal_processes.servers(environment, self._host, self._port)
         if own_cluster:
             services.append(portal_processes.administrator(environment))
         supervisor.start(*services)
 
     def _django_environment(self) -> dict[str, str]:
-        secret = self._ground.directory.secret
+        secret = self.ground.directory.secret
         return {
             "DJANGO_SETTINGS_MODULE": "portal.settings",
             "DATABASE_URL": self.database(),
@@ -198,21 +214,17 @@ class Sandbox:
     def _kubeconfig(self) -> Path:
         return self._outside_cluster or self.cluster().kubeconfig
 
-    def _certificates(self) -> Certificates:
-        folder = self._ground.directory.folder("secrets")
-        return self._once("certificates", lambda: Certificates.kept_in(folder))
-
     def _etcd(self) -> str:
-        return self._once("etcd", lambda: start_etcd(self._ground, self._certificates()))
+        return self._once("etcd", lambda: start_etcd(self.ground, self.certificates()))
 
     def _control_plane(self, apiserver: ApiServer) -> ControlPlane:
         api = KubeApi.from_kubeconfig(apiserver.kubeconfigs["admin"])
         self._clients.callback(api.close)
         return ControlPlane(
             server=apiserver.url,
-            ca_file=self._certificates().authority,
+            ca_file=self.certificates().authority,
             kubeconfig=apiserver.kubeconfigs["admin"],
-            kubectl=self._ground.programs.path("kubectl"),
+            kubectl=self.ground.programs.path("kubectl"),
             api=api,
             registry_url=f"http://{LOOPBACK}:{self._registry_port}",
         )

@@ -24,13 +24,15 @@ def main() -> None:
     parser.add_argument("--volumes", type=Path, required=True)
     parser.add_argument("--kubelet-port", type=int, required=True)
     parser.add_argument("--registry-port", type=int, required=True)
+    parser.add_argument("--no-fleet", action="store_true")
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
     api = KubeApi.from_kubeconfig(options.kubeconfig)
     devices = Devices(api, options.state)
     tls = Certificates.kept_in(options.certificates).server_context(require_client=True)
-    register_demo_hardware(api)
+    if not options.no_fleet:
+        register_demo_hardware(api)
     LoopbackServer(
         options.kubelet_port, partial(LogHandler, api, devices), tls
     ).serve_in_background()

@@ -1,0 +1,63 @@
+"""A project on the real node's whole GPUs."""
+
+import itertools
+
+from gpu.backends.base import Order
+from gpu.rules.offers import Offer, Scheduling
+from gpu.rules.ownership import NAME_LABEL, Identity
+from tests.node.node import GPUS, LABELS
+from tests.support.builders import definition
+from tests.support.lab import Lab
+from tests.support.waiting import eventually
+
+WHOLE = Offer(
+    slug="whole",
+    name="Whole GPU",
+    backend="whole",
+    gpu_model="Imaginary GPU",
+    memory_mib=16384,
+    compute_percent=100,
+    # The node has only this machine's cores to offer.
+    default_cpu="50m",
+    default_memory="1Gi",
+    settings={"node_labels": LABELS, "per_node": GPUS},
+)
+
+_numbers = itertools.count(1)
+
+
+def _name(pod):
+    return pod["metadata"].get("labels", {}).get(NAME_LABEL)
+
+
+class NodeLab(Lab):
+    def __init__(self, demo, kube, product, image, **project):
+        super().__init__(demo, kube, f"lab-{next(_numbers)}", product, cluster="sandbox", **project)
+        self.image = image
+
+    def body(self, name, **fields):
+        return super().body(name, **{"image": self.image} | fields)
+
+    def output(self, command, name="job", **fields):
+        """Run a job, which must succeed, and return its log."""
+        job = self.launch(name, kind="job", command=command, **fields)
+        eventually(lambda: self.get(job)["finished"], timeout=60)
+        assert self.get(job)["state"] == "succeeded", (self.get(job), self.log(job))
+        return self.log(job)
+
+    def pod_of(self, workload):
+        (pod,) = [p for p in self.objects("pods") if _name(p) == workload["name"]]
+        return pod
+
+    def order(self, command, **fields):
+        """What a back end would be given, for a test that makes its pod by hand."""
+        self.quota()
+        eventually(lambda: self.kube.find(self.path("serviceaccounts", "default")))
+        wanted = definition(image=self.image, command=command, cpu="50m", memory="1Gi", **fields)
+        identity = Identity("by-hand", self.namespace, "tests", run="1", workload="1")
+        return Order(WHOLE, wanted, identity, Scheduling())
+
+    def clear_away(self):
+        super().clear_away()
+        # A shell that is a container's first process sits out the whole grace period.
+        self.kube.delete(self.path("pods"), gracePeriodSeconds=1)

@@ -1,0 +1,80 @@
+"""A git repository that pods can clone, served by git's own HTTP back end."""
+
+import base64
+import email
+import os
+import subprocess
+import threading
+from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.node.namespaces import NODE_ADDRESS
+
+AUTHOR = ("-c", "user.name=Tests", "-c", "user.email=tests@example.org")
+ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+
+
+class Repository:
+    """Its branch is `main`. Once `password` is set it is asked for, under any user name."""
+
+    def __init__(self, folder):
+        self.folder, self.password = folder, None
+        folder.mkdir()
+        self.git("init", "--initial-branch=main")
+        self._server = ThreadingHTTPServer((NODE_ADDRESS, 0), partial(_Handler, self))
+        self.url = f"http://{NODE_ADDRESS}:{self._server.server_port}/{folder.name}"
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def git(self, *arguments):
+        command = ["git", *AUTHOR, *arguments]
+        return subprocess.check_output(command, cwd=self.folder, env=ENVIRONMENT, text=True).strip()
+
+    def commit(self, files):
+        """Commit each name's text, and return the commit's id."""
+        for name, text in files.items():
+            (self.folder / name).write_text(text)
+        self.git("add", "--all")
+        self.git("commit", "--message", ", ".join(files))
+        return self.git("rev-parse", "HEAD")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def __init__(self, repository, *arguments):
+        self._repository = repository
+        super().__init__(*arguments)
+
+    def _respond(self):
+        login = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic "))
+        if self._repository.password in {None, login.decode().partition(":")[2]}:
+            head, _, body = self._ask_git().partition(b"\r\n\r\n")
+        else:
+            head, body = b'Status: 401\r\nWWW-Authenticate: Basic realm="git"', b""
+        headers = email.message_from_bytes(head)
+        self.send_response(int(headers.get("Status", "200")[:3]))
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_GET = do_POST = _respond  # noqa: N815
+
+    def _ask_git(self):
+        path, _, query = self.path.partition("?")
+        request = {
+            "GIT_PROJECT_ROOT": str(self._repository.folder.parent),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
+            "REQUEST_METHOD": self.command,
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+            "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
+        }
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        return subprocess.run(
+            ["git", "http-backend"], input=body, env=ENVIRONMENT | request, stdout=subprocess.PIPE
+        ).stdout
