@@ -3,10 +3,11 @@
 from celery import shared_task
 
 from gpu.cluster.errors import ClusterError
-from gpu.control import leftovers, namespaces, nudges, queues, volumes
+from gpu.control import deliveries, leftovers, namespaces, nudges, queues, volumes
 from gpu.control.namespaces import NamespaceNotReady
 from gpu.control.reconcile import reconcile as reconcile_workload
 from gpu.control.sweep import sweep as sweep_database
+from gpu.rules.deliveries import Lane
 
 
 @shared_task(name="gpu.reconcile")
@@ -22,6 +23,11 @@ def sync_namespace(project_id: int) -> None:
 @shared_task(name="gpu.sync_volume", throws=(ClusterError, NamespaceNotReady))
 def sync_volume(volume_id: str) -> None:
     volumes.sync_volume(volume_id)
+
+
+@shared_task(name="gpu.deliver")
+def deliver(lane: str) -> None:
+    deliveries.deliver(Lane(lane))
 
 
 @shared_task(name="gpu.sweep")

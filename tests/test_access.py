@@ -8,9 +8,12 @@ from django.db import transaction
 from django.urls import URLResolver, get_resolver, resolve, reverse
 from django.utils import timezone
 
+from gpu.actions.notices import notify
 from gpu.actions.tokens import create_token
+from gpu.actions.webhooks import create_webhook
 from gpu.admin import site
-from gpu.models import Actor, AuditEvent, Door, Grant, ReadyImage
+from gpu.models import Actor, AuditEvent, Delivery, Door, Grant, Notification, ReadyImage, Webhook
+from gpu.rules.notices import Topic
 
 #: The workload and the token in the table are `tenant`'s. `lead` is the project's admin.
 ROLES = ["anonymous", "outsider", "viewer", "teammate", "tenant", "lead", "operator"]
@@ -59,6 +62,10 @@ PAGES = {
         for verb in ("edit", "stop", "release")
     },
     f"POST {W}/start/": MANAGERS,
+    **{f"{m} /projects/lab/webhooks/": ADMINS for m in ("GET", "POST")},
+    **{f"{m} /projects/lab/webhooks/{{webhook}}/": ADMINS for m in ("GET", "POST")},
+    **{f"GET /notifications/{part}": SIGNED_IN for part in ("", "count/", "settings/", "stream/")},
+    **{f"POST /notifications/{part}": SIGNED_IN for part in ("", "settings/")},
     "GET /tokens/": SIGNED_IN,
     "POST /tokens/": SIGNED_IN,
     "GET /tokens/{token}/revoke/": OWNER,
@@ -127,6 +134,18 @@ API = {
     "GET /tokens/": SIGNED_IN,
     "POST /tokens/": SIGNED_IN,
     "DELETE /tokens/{token}/": OWNER,
+    "GET /notifications/": SIGNED_IN,
+    "POST /notifications/{notification}/read/": OWNER,
+    "POST /notifications/read-all/": SIGNED_IN,
+    **{f"{m} /notifications/settings/": SIGNED_IN for m in ("GET", "PATCH")},
+    "GET /webhooks/": SIGNED_IN,
+    "POST /webhooks/": ADMINS,
+    **{f"{m} /webhooks/{{webhook}}/": "aNNNN.." for m in ("GET", "PATCH", "DELETE")},
+    **{f"POST /webhooks/{{webhook}}/{verb}/": "aNNNN.." for verb in ("test", "replace-secret")},
+    "GET /deliveries/": OPERATORS_ONLY_ROUTE,
+    "POST /deliveries/{delivery}/retry/": OPERATORS_ONLY_ROUTE,
+    "GET /audit/": OPERATORS_ONLY_ROUTE,
+    "GET /projects/lab/audit/": ADMINS,
     "GET /schema/": PUBLIC,
     "GET /docs/": PUBLIC,
     "GET /nowhere/": "NNNNNNN",
@@ -134,7 +153,13 @@ API = {
 
 
 @pytest.fixture
-def ids(cast):
+def ids(cast, settings):
+    settings.WEBHOOK_HOSTS = ["hooks.invalid"]
+    webhook = Webhook(project=cast.project, url="https://hooks.invalid", topics=["budget"])
+    create_webhook(actor=Actor.system(), webhook=webhook)
+    words = {"title": "Spent", "body": "", "path": "/", "project": cast.project}
+    notify(Topic.BUDGET, key="spent", to=[cast.users["tenant"]], **words)
+    sent = {m._meta.model_name: m.objects.get().pk for m in (Webhook, Notification, Delivery)}
     token, _ = create_token(actor=Actor(cast.users["tenant"], Door.WEB), name="mine")
     cast.api().post("/api/v1/projects/lab/secrets/", {"name": "mine", "value": "x"})
     cast.storage()
@@ -146,6 +171,7 @@ def ids(cast):
         "token": token.pk,
         "request": cast.ask().pk,
         "cap": cast.project.member_caps.create(product=cast.product, count=2).pk,
+        **sent,
     }
 
 
@@ -176,6 +202,8 @@ def body_for(cast, route):
         "PUT /projects/lab/secrets/mine/": {"value": "x"},
         "POST /projects/lab/volumes/": {"name": "new", "size": "1Gi"},
         "POST /tokens/": {"name": "new"},
+        "PATCH /notifications/settings/": {"topics": {}},
+        "POST /webhooks/": {"project": "lab", "url": "https://hooks.invalid"},
     }.get(route, {})
 
 

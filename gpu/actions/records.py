@@ -7,11 +7,9 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import IntegrityError, models, transaction
 from django.db.models import ProtectedError
 
-from gpu.models import Actor, AuditEvent, Project
+from gpu.actions.audit import record, stored_values_of, values_of
+from gpu.models import Actor, Project
 from gpu.rules.refusals import Invalid, InvalidState
-
-#: An audit event says that these changed, and not to what.
-_CONFIDENTIAL = {"password", "sealed_credentials", "sealed_value", "digest"}
 
 
 def lock_project(project_id: int) -> Project:
@@ -24,14 +22,7 @@ def lock_project(project_id: int) -> Project:
 def audit(
     actor: Actor, action: str, target: object, project: Project | None = None, /, **data: Any
 ) -> None:
-    AuditEvent.objects.create(
-        actor=str(actor),
-        door=actor.door,
-        action=action,
-        project=project.slug if project else "",
-        target=str(target)[:300],
-        data=data,
-    )
+    record(actor, action, target, project, data=data)
 
 
 def changes_in(row: models.Model) -> dict[str, Any]:
@@ -59,18 +50,19 @@ def validate(row: models.Model, exclude: Collection[str] = ()) -> None:
 def save(actor: Actor, row: models.Model, project: Project | None = None) -> None:
     validate(row)
     verb, changed = "create" if row._state.adding else "change", changes_in(row)
+    before = stored_values_of(row, changed)
     try:
         with transaction.atomic():
             row.save()
     except IntegrityError:
         raise Invalid({NON_FIELD_ERRORS: "Someone saved the same thing a moment ago."}) from None
     if changed:
-        shown = {name: "(hidden)" if name in _CONFIDENTIAL else v for name, v in changed.items()}
-        audit(actor, f"{row._meta.model_name}.{verb}", row, project, **shown)
+        action = f"{row._meta.model_name}.{verb}"
+        record(actor, action, row, project, before=before, data=values_of(row, changed))
 
 
 def delete(actor: Actor, row: models.Model, project: Project | None = None) -> None:
-    audit(actor, f"{row._meta.model_name}.delete", row, project)
+    record(actor, f"{row._meta.model_name}.delete", row, project, before=values_of(row))
     try:
         row.delete()
     except ProtectedError as error:

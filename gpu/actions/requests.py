@@ -92,7 +92,7 @@ def deny_request(*, actor: Actor, request: GrantRequest, note: str) -> GrantRequ
         raise Invalid({"note": "Say why, so that they know what to do next."})
     _decide(actor, request, _Decision.DENIED, note)
     # One that holds a place in the queue will start when the project has room, so it may wait on.
-    in_vain = Workload.objects.queued().filter(pk=request.workload_id, queue_position=None)
+    in_vain = Workload.objects.queued().filter(requests=request, queue_position=None)
     for workload in in_vain.exclude(requests__state=_Decision.OPEN):
         message = f"The request that it waited for was denied. {actor} wrote: {note}"
         end_workload(workload, Status(State.STOPPED, Reason.REQUEST_DENIED, message))
@@ -146,7 +146,7 @@ def _still_open(request: GrantRequest) -> GrantRequest:
 
 
 def _decide(
-    actor: Actor, request: GrantRequest, decision: str, note: str, grant: Grant | None = None
+    actor: Actor, request: GrantRequest, decision: _Decision, note: str, grant: Grant | None = None
 ) -> GrantRequest:
     request.state, request.note, request.grant = decision, note.strip(), grant
     request.decided_by, request.decided_at = actor.user, timezone.now()

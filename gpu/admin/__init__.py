@@ -3,6 +3,7 @@
 from gpu.admin import (
     audit,
     clusters,
+    deliveries,
     grants,
     images,
     products,
@@ -11,6 +12,7 @@ from gpu.admin import (
     tokens,
     users,
     volumes,
+    webhooks,
     workloads,
 )
 from gpu.admin.site import site
@@ -18,6 +20,7 @@ from gpu.admin.site import site
 __all__ = [
     "audit",
     "clusters",
+    "deliveries",
     "grants",
     "images",
     "products",
@@ -27,5 +30,6 @@ __all__ = [
     "tokens",
     "users",
     "volumes",
+    "webhooks",
     "workloads",
 ]

@@ -3,6 +3,7 @@ from typing import Any
 from allauth.account.decorators import secure_admin_login
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 
 from gpu.models.attention import needs_attention
@@ -20,6 +21,10 @@ class OperatorSite(admin.AdminSite):
         """The portal's own sign-in page, which is rate-limited, stands in for the admin's."""
         response: HttpResponse = secure_admin_login(super().login)(request, extra_context)
         return response
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        """The portal's own page is the one that leaves an audit event."""
+        return redirect("account_change_password")
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> TemplateResponse:
         return super().index(request, {"attention": needs_attention()})

@@ -4,12 +4,15 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 from rest_framework.routers import SimpleRouter
 
 from gpu.api import (
+    audit,
     caps,
     clusters,
+    deliveries,
     grants,
     images,
     manifests,
     members,
+    notices,
     problems,
     products,
     projects,
@@ -17,6 +20,7 @@ from gpu.api import (
     secrets,
     tokens,
     volumes,
+    webhooks,
     workloads,
 )
 from gpu.api.base import SLUG
@@ -35,6 +39,11 @@ router.register(f"projects/(?P<slug>{SLUG})/caps", caps.MemberCaps, "api-cap")
 router.register("workloads", workloads.Workloads, "api-workload")
 router.register("manifests", manifests.Manifests, "api-manifest")
 router.register("tokens", tokens.Tokens, "api-token")
+router.register("notifications", notices.Notifications, "api-notification")
+router.register("webhooks", webhooks.Webhooks, "api-webhook")
+router.register("deliveries", deliveries.Deliveries, "api-delivery")
+router.register("audit", audit.AuditEvents, "api-audit")
+router.register(f"projects/(?P<slug>{SLUG})/audit", audit.ProjectAuditEvents, "api-project-audit")
 
 # Swagger UI styles its elements inline.
 _docs = csp_update({"style-src": ["'self'", "'unsafe-inline'"]})(

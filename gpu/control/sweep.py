@@ -11,6 +11,7 @@ from django.utils import timezone
 from gpu.actions import wakeups
 from gpu.actions.lifecycle import end_workload
 from gpu.control import grants
+from gpu.control.deliveries import wake_lanes
 from gpu.models import ClusterStatus, NamespaceStatus, Volume, Workload
 from gpu.models.clusters import STALE_AFTER
 from gpu.rules.diagnosis.containers import still_held
@@ -35,6 +36,7 @@ def sweep() -> None:
     volumes = Volume.objects.filter(due_at__lte=now).order_by("due_at")
     for volume_id in volumes.values_list("pk", flat=True)[:_BATCH]:
         wakeups.sync_volume(volume_id)
+    wake_lanes()
     # A watcher that has died cannot tell the open pages that their picture is going stale.
     just_stale = (now - STALE_AFTER - timedelta(seconds=5), now - STALE_AFTER)
     for status in ClusterStatus.objects.filter(observed_at__range=just_stale):

@@ -1,5 +1,7 @@
 """The one door for outbound HTTP. Every hop must be to an origin that the caller allows."""
 
+import asyncio
+import ssl
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -11,6 +13,8 @@ import httpx
 MAX_REDIRECTS = 3
 MAX_BODY = 4 * 2**20
 TIMEOUT = 5
+#: Seconds for the whole of a POST.
+POST_DEADLINE = 10
 
 
 class OutboundError(Exception):
@@ -52,6 +56,34 @@ def fetch(method: str, url: str, headers: dict[str, str], allowed: Collection[st
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         raise OutboundError(f"could not be reached ({type(error).__name__})") from error
     raise OutboundError("redirected too many times")
+
+
+def post(url: str, headers: dict[str, str], body: bytes, allowed: Collection[str]) -> int:
+    """The answer's status. No redirect is followed, and the answer's body is not read."""
+    try:
+        target = httpx.URL(url)
+        if origin(target) not in allowed:
+            raise OutboundError(f"is at {origin(target)}, which is not an allowed host")
+        return asyncio.run(_post(target, headers, body))
+    except TimeoutError as error:
+        raise OutboundError(f"did not answer within {POST_DEADLINE} seconds") from error
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        raise OutboundError(f"could not be reached ({type(error).__name__})") from error
+
+
+async def _post(target: httpx.URL, headers: dict[str, str], body: bytes) -> int:
+    # httpx times each read apart, so only cancelling it ends an answer that trickles in.
+    async with (
+        asyncio.timeout(POST_DEADLINE),
+        httpx.AsyncClient(timeout=None, verify=_authorities()) as client,
+        client.stream("POST", target, headers=headers, content=body) as response,
+    ):
+        return response.status_code
+
+
+@cache
+def _authorities() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
 
 
 def _read(response: httpx.Response) -> bytes:

@@ -100,7 +100,7 @@ def entitlements_of(
     queued = Counter(Workload.objects.filter(project=project).queued().values_list("product"))
     lines = []
     for product in catalog:
-        cap, own = account.share_of(product.slug, member and member.pk)
+        cap, own = account.share_of(product.slug, member.pk if member else None)
         line = replace(account.entitlement(product.slug), queued=queued[product.pk,])
         lines.append((product, replace(line, member_cap=cap, member_used=own)))
     return [(p, line) for p, line in lines if p.enabled or line.used or line.queued]

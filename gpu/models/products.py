@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Self
 
@@ -63,7 +64,10 @@ class Product(models.Model):
         return self.slug
 
     def clean(self) -> None:
-        readers = {"cpu": quantities.typed_cpu, "memory": quantities.typed_memory}
+        readers: dict[str, Callable[[str], str]] = {
+            "cpu": quantities.typed_cpu,
+            "memory": quantities.typed_memory,
+        }
         with checking() as problems:
             if self.backend in BACKENDS and not set(self.only_kinds) <= set(self.mechanism.kinds):
                 problems["only_kinds"] = f"It can run only: {', '.join(self.mechanism.kinds)}."
@@ -77,7 +81,7 @@ class Product(models.Model):
                     with problems.on(field):
                         setattr(self, field, read(getattr(self, field)))
                 if not problems.keys() & pair:
-                    default, largest = (quantities.parse(getattr(self, field)) for field in pair)
+                    default, largest = (quantities.parse(getattr(self, name)) for name in pair)
                     if default > largest:
                         problems[pair[0]] = "The default cannot be above the largest."
 

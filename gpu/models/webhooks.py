@@ -7,11 +7,16 @@ from gpu.models.fields import checking
 from gpu.models.projects import Project
 from gpu.models.users import Actor
 from gpu.rules import webhooks
-from gpu.rules.notices import Topic
+from gpu.rules.notices import TEST, Topic
 
 
 def allowed_origins() -> list[str]:
     return webhooks.allowed_origins(settings.WEBHOOK_HOSTS)
+
+
+def where_webhooks_may_go() -> str:
+    allowed = allowed_origins()
+    return f"It has to be on {' or '.join(allowed)}." if allowed else webhooks.OFF
 
 
 class WebhookQuerySet(models.QuerySet["Webhook"]):
@@ -49,7 +54,7 @@ class Webhook(models.Model):
 
     def __str__(self) -> str:
         """Without the path, which may be a secret."""
-        return f"Webhook {self.pk} to {webhooks.origin_of(self.url)}"
+        return f"Webhook {self.pk} to {self.origin}"
 
     def clean(self) -> None:
         with checking() as problems:
@@ -60,6 +65,14 @@ class Webhook(models.Model):
             if not self.topics or any(topic not in list(Topic) for topic in self.topics):
                 problems["topics"] = f"Choose one or more of: {', '.join(Topic)}."
         self.topics = [topic.value for topic in Topic if topic in self.topics]
+
+    @property
+    def is_being_tested(self) -> bool:
+        return self.deliveries.waiting().filter(notice__topic=TEST).exists()
+
+    @property
+    def origin(self) -> str:
+        return webhooks.origin_of(self.url)
 
     @property
     def last_result(self) -> str:

@@ -30,6 +30,18 @@ class Lane(StrEnum):
     SLOW_WEBHOOKS = "slow_webhooks"
 
 
+class Undelivered(Exception):
+    """This one did not go through, though others may. The text is for whoever can mend it."""
+
+
+class Outage(Undelivered):
+    """Nothing gets through to this receiver."""
+
+
+class Rejected(Undelivered):
+    """Trying again would not help."""
+
+
 def pause_after(age: timedelta) -> timedelta:
     """Pauses grow with a delivery's age, and so exponentially."""
     return min(max(age / 2, FIRST_PAUSE), LONGEST_PAUSE)

@@ -101,3 +101,9 @@ def plain(text: str, limit: int) -> str:
 
 def one_line(text: str, limit: int = MAX_TITLE) -> str:
     return plain(" ".join(text.split()), limit)
+
+
+def why_no_mail(is_configured: bool, address: str) -> str:
+    if not is_configured:
+        return "This portal sends no mail: its operator has not set EMAIL_URL."
+    return "" if address else "Your account has no mail address. Ask an operator to add one."

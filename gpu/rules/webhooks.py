@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from gpu.rules.refusals import BadValue
 
 MAX_URL = 1000
+OFF = "Webhooks are off: the operator has listed no host in WEBHOOK_HOSTS."
 _PREFIX = "whsec_"
 _URL = re.compile(
     r"(?P<scheme>https?)://(?P<host>[a-z0-9.-]+|\[[0-9a-f:]+\])(?::(?P<port>[0-9]{1,5}))?"
@@ -35,7 +36,7 @@ def allowed_origins(hosts: Iterable[str]) -> list[str]:
 
 def check_url(url: str, allowed: list[str]) -> None:
     if not allowed:
-        raise BadValue("Webhooks are off: the operator has listed no host in WEBHOOK_HOSTS.")
+        raise BadValue(OFF)
     if not (origin := origin_of(url)):
         raise BadValue(
             f"Give an address such as {allowed[0]}/gpu, with no space, user name or “#” in it."

@@ -87,13 +87,16 @@ _hub = Hub()
 
 
 @login_required
-def stream(request: HttpRequest, slug: str) -> StreamingHttpResponse:
-    project = find_project(request, slug)
+def stream(request: HttpRequest, slug: str = "") -> StreamingHttpResponse:
+    topics = [f"user:{request.user.pk}"]
+    if slug:
+        project = find_project(request, slug)
+        topics += [f"project:{project.pk}", f"cluster:{project.cluster_id}"]
     if not connection.in_atomic_block:
         # Django would give it back only when the response ends.
         connection.close()
     return StreamingHttpResponse(
-        _events([f"project:{project.pk}", f"cluster:{project.cluster_id}"]),
+        _events(topics),
         content_type="text/event-stream",
         headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
     )

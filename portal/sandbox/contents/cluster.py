@@ -11,7 +11,7 @@ from gpu.actions.products import save_product
 from gpu.clusterconfig import catalog_objects, rbac
 from gpu.models import Actor, Cluster, Product
 from gpu.rules.kubeconfigs import parse_credentials
-from gpu.rules.objects import Obj
+from gpu.rules.objects import Obj, name_of
 from portal.sandbox.contents import catalog
 from portal.sandbox.kubeapi import KubeApi
 from portal.sandbox.nodes.storage import STORAGE_CLASS
@@ -36,7 +36,7 @@ def register(kubeconfig: Path) -> Cluster:
     cluster.ca_certificate = parse_credentials(kubeconfig.read_text()).ca_certificate
     if is_new:
         cluster.storage_allowance = "200Gi"
-        cluster.shared_storage_class = STORAGE_CLASS["metadata"]["name"]
+        cluster.shared_storage_class = name_of(STORAGE_CLASS)
     token = api.token_for(rbac.NAMESPACE, rbac.NAME)
     with transaction.atomic():
         save_cluster(actor=system, cluster=cluster, credentials=token)

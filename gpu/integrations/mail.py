@@ -1,0 +1,79 @@
+"""Plain-text mail, through the server that EMAIL_URL names."""
+
+import smtplib
+from contextlib import suppress
+from email.header import Header
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core.mail import EmailMessage, get_connection
+from django.core.mail.backends.base import BaseEmailBackend
+from django.urls import reverse
+from django.utils import timezone
+
+from gpu.models import Notice, User
+from gpu.rules.deliveries import Outage, Rejected, Undelivered, lateness
+from gpu.rules.notices import one_line
+
+
+def send(notice: Notice, user: User) -> None:
+    if not settings.EMAIL_URL:
+        raise Outage("Mail is off: EMAIL_URL is not set for the worker.")
+    connection = get_connection()
+    try:
+        _open(connection)
+        connection.send_messages([_compose(notice, user)])
+    except (smtplib.SMTPRecipientsRefused, smtplib.SMTPDataError, ValueError) as error:
+        kind = Undelivered if 400 <= _reply(error)[0] < 500 else Rejected
+        raise kind(f"The mail server did not take it: {_words(error)}") from error
+    except OSError as error:
+        raise Outage(f"The mail server cannot be used: {_words(error)}") from error
+    finally:
+        # A mail that was accepted is sent, however the conversation ends.
+        with suppress(OSError):
+            connection.close()
+
+
+def _open(connection: BaseEmailBackend) -> None:
+    try:
+        connection.open()
+    except (OSError, ValueError) as error:
+        # A bad certificate is a ValueError too, and is no fault of this mail's.
+        raise OSError(_words(error)) from error
+
+
+def _compose(notice: Notice, user: User) -> EmailMessage:
+    late = lateness(notice.raised_at, timezone.now())
+    where = f"[{notice.project}] " if notice.project else ""
+    footer = f"-- \nChoose what you get: {settings.PORTAL_URL}{reverse('notification-settings')}"
+    return EmailMessage(
+        subject=_literal(f"{where}{'Delayed: ' if late else ''}{notice.title}"),
+        body="\n\n".join(filter(None, [late, notice.title, notice.body, notice.url, footer])),
+        to=[user.email],
+        headers={
+            # The same at every try, so that a mailbox can drop a copy.
+            "Message-ID": f"<{notice.pk}.{user.pk}@{urlsplit(settings.PORTAL_URL).hostname}>",
+            "Auto-Submitted": "auto-generated",
+        },
+    )
+
+
+def _literal(subject: str) -> str:
+    """A mail program would decode typed text that looks like an encoded word, so encode it."""
+    if subject.isascii() and "=?" not in subject:
+        return subject
+    return " ".join(Header(subject, "utf-8", header_name="Subject").encode().split())
+
+
+def _reply(error: Exception) -> tuple[int, bytes | str]:
+    if isinstance(error, smtplib.SMTPRecipientsRefused):
+        return next(iter(error.recipients.values()))
+    if isinstance(error, smtplib.SMTPResponseException):
+        return error.smtp_code, error.smtp_error
+    return 0, str(error)
+
+
+def _words(error: Exception) -> str:
+    code, text = _reply(error)
+    text = text.decode(errors="replace") if isinstance(text, bytes) else text
+    return one_line(f"{code or ''} {text}")
