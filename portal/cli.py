@@ -10,6 +10,11 @@ from portal.client import main as client
 
 #: Django commands that need no database, broker or key.
 _OFFLINE = {"check", "makemigrations", "help", "--help", "version", "--version", "spectacular"}
+#: Management commands that are commands in their own right, and parse their own options.
+_PROMOTED = {
+    "doctor": "Check the clusters, and say how to mend what is wrong.",
+    "cluster-config": "Print what a cluster needs, as YAML for kubectl.",
+}
 
 
 def manage(argv: list[str]) -> None:
@@ -128,6 +133,8 @@ def _parser() -> argparse.ArgumentParser:
     add("worker", _worker, "Write workloads and quotas to the clusters.")
     add("beat", _beat, "Schedule the sweep that re-sends unfinished work.")
     add("watcher", _watcher, "Follow the clusters and record what happens there.")
+    for name, summary in _PROMOTED.items():
+        add(name, None, summary)
     add("keys", _keys, "Print fresh secrets for a .env file.")
     add("manage", None, "Run a Django management command.")
     parser.description = "\n\n".join(
@@ -141,7 +148,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _listing(title: str, summaries: dict[str, str]) -> str:
-    return "\n".join([f"{title}:", *(f"  {name:<10}  {text}" for name, text in summaries.items())])
+    return "\n".join([f"{title}:", *(f"  {name:<14}  {text}" for name, text in summaries.items())])
 
 
 def main() -> None:
@@ -149,6 +156,8 @@ def main() -> None:
         sys.exit(client.main(sys.argv[1], sys.argv[2:]))
     if sys.argv[1:2] == ["manage"]:
         return manage(sys.argv[2:])
+    if sys.argv[1:] and sys.argv[1] in _PROMOTED:
+        return manage([sys.argv[1].replace("-", "_"), *sys.argv[2:]])
     options = _parser().parse_args()
     options.run(options)
     return None

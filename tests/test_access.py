@@ -86,6 +86,12 @@ API = {
     "GET /clusters/": OPERATORS_ONLY_ROUTE,
     # The cast's cluster cannot be reached, so whoever gets past the guard is told that.
     "GET /clusters/main/proposals/": "aFFFFF(503)",
+    "GET /clusters/main/": OPERATORS_ONLY_ROUTE,
+    "PATCH /clusters/main/": OPERATORS_ONLY_ROUTE,
+    "GET /clusters/main/doctor/": OPERATORS_ONLY_ROUTE,
+    "GET /clusters/main/config/": OPERATORS_ONLY_ROUTE,
+    "GET /overview/": OPERATORS_ONLY_ROUTE,
+    "GET /nodes/": OPERATORS_ONLY_ROUTE,
     "GET /ready-images/": SIGNED_IN,
     "GET /projects/": SIGNED_IN,
     "POST /projects/": OPERATORS_ONLY_ROUTE,

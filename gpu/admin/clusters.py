@@ -4,13 +4,18 @@ from django import forms
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
-from django.urls import reverse
+from django.shortcuts import get_object_or_404
+from django.urls import URLPattern, path, reverse
 
 from gpu.actions.clusters import delete_cluster, save_cluster, try_connection
+from gpu.actions.doctor import configure_cluster, examine_cluster
 from gpu.admin.base import ActionAdmin, actor_of
 from gpu.admin.site import site
+from gpu.clusterconfig.parts import PARTS
+from gpu.clusterconfig.sharing import PLUGIN_NAMESPACE
 from gpu.models import Actor, Cluster
 from gpu.models.fields import WriteOnly
+from gpu.rules.refusals import Refusal
 
 
 class ClusterForm(forms.ModelForm[Cluster]):
@@ -34,17 +39,24 @@ class ClusterAdmin(ActionAdmin[Cluster]):
     actions = ["test_connection"]
     readonly_fields = ["health", "has_credentials"]
     fieldsets = [
-        (None, {"fields": ["slug", "name", "contact", "health"]}),
+        (None, {"fields": ["slug", "name", "contact", "health", "pause_message"]}),
         (
             "Connection",
             {
                 "fields": [
                     *("access", "server", "ca_certificate"),
-                    *("has_credentials", "credentials", "context"),
+                    *("has_credentials", "credentials", "context", "direct_pods"),
                 ]
             },
         ),
-        ("Policy", {"fields": ["quota_mode", "namespace_prefix", "trouble_timeout"]}),
+        (
+            "Policy",
+            {"fields": ["quota_mode", "namespace_prefix", "trouble_timeout", "grant_grace"]},
+        ),
+        (
+            "Storage",
+            {"fields": ["storage_allowance", "home_size", "storage_class", "shared_storage_class"]},
+        ),
     ]
 
     def save(self, actor: Actor, row: Cluster, form: forms.ModelForm[Cluster]) -> None:
@@ -52,6 +64,40 @@ class ClusterAdmin(ActionAdmin[Cluster]):
 
     def remove(self, actor: Actor, row: Cluster) -> None:
         delete_cluster(actor=actor, cluster=row)
+
+    def get_urls(self) -> list[URLPattern]:
+        guarded = self.admin_site.admin_view
+        return [
+            path("<int:pk>/doctor/", guarded(self.doctor_view), name="gpu_cluster_doctor"),
+            path("<int:pk>/config/", guarded(self.config_view), name="gpu_cluster_config"),
+            *super().get_urls(),
+        ]
+
+    def doctor_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        cluster = get_object_or_404(Cluster, pk=pk)
+        report = examine_cluster(actor=actor_of(request), cluster=cluster)
+        title = f"Doctor: {cluster.name}"
+        return self.page(
+            request, "admin/cluster_doctor.html", title, cluster=cluster, report=report
+        )
+
+    def config_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        cluster = get_object_or_404(Cluster, pk=pk)
+        only, namespace = request.GET.getlist("only"), request.GET.get("plugin_namespace", "")
+        context: dict[str, Any] = {"parts": PARTS, "namespace": namespace or PLUGIN_NAMESPACE}
+        try:
+            config = configure_cluster(
+                actor=actor_of(request), cluster=cluster, only=only, plugin_namespace=namespace
+            )
+        except Refusal as refusal:
+            context |= {"problem": refusal.detail, "chosen": only}
+        else:
+            if "download" in request.GET:
+                saved_as = {"Content-Disposition": f'attachment; filename="{cluster.slug}.yaml"'}
+                return HttpResponse(config.yaml, "application/yaml", headers=saved_as)
+            context |= {"config": config, "chosen": [part.name for part in config.parts]}
+        title = f"What to install on {cluster.name}"
+        return self.page(request, "admin/cluster_config.html", title, cluster=cluster, **context)
 
     def changeform_view(
         self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any

@@ -6,10 +6,20 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 
-from gpu.models.attention import needs_attention
+from gpu.admin.overview import front_page
 
 #: In the order in which an operator needs them from day to day.
-_ORDER = ["Workload", "Project", "Grant", "Product", "ReadyImage", "Cluster", "User", "ApiToken"]
+_ORDER = [
+    "Workload",
+    "GrantRequest",
+    "Project",
+    "Grant",
+    "Product",
+    "ReadyImage",
+    "Cluster",
+    "User",
+    "ApiToken",
+]
 
 
 class OperatorSite(admin.AdminSite):
@@ -27,7 +37,7 @@ class OperatorSite(admin.AdminSite):
         return redirect("account_change_password")
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> TemplateResponse:
-        return super().index(request, {"attention": needs_attention()})
+        return super().index(request, front_page(request))
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         apps = super().get_app_list(request, app_label)

@@ -1,27 +1,92 @@
+from typing import Any
+
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from gpu.actions.clusters import save_cluster
+from gpu.actions.doctor import configure_cluster, examine_cluster
 from gpu.actions.permissions import require_operator
 from gpu.actions.products import discover_products
-from gpu.api.base import PAGING, SLUG, Resource, one_page
+from gpu.api.base import PAGING, SLUG, Resource, assign, one_page
+from gpu.api.fields import Input, Seconds
 from gpu.api.products import Proposal
+from gpu.clusterconfig.parts import PARTS
 from gpu.models import Cluster
+from gpu.models.overview import why_no_nodes
 
 
 class ClusterSerializer(serializers.ModelSerializer[Cluster]):
     stale = serializers.BooleanField(source="status.is_stale")
     error = serializers.CharField(source="status.error", allow_blank=True)
+    observed_at = serializers.DateTimeField(source="status.observed_at", allow_null=True)
+    version = serializers.CharField(source="status.version", allow_blank=True)
+    nodes_unknown = serializers.SerializerMethodField(
+        help_text="Why the portal cannot see its hardware. Empty if it can."
+    )
+    trouble_timeout = Seconds()
+    grant_grace = Seconds()
 
     class Meta:
         model = Cluster
-        fields = ["slug", "name", "quota_mode", "stale", "error"]
+        fields = [
+            *("slug", "name", "quota_mode", "stale", "error"),
+            *("observed_at", "version", "nodes_unknown"),
+            *("contact", "pause_message", "direct_pods", "trouble_timeout", "grant_grace"),
+            *("storage_allowance", "home_size", "storage_class", "shared_storage_class"),
+        ]
+
+    def get_nodes_unknown(self, cluster: Cluster) -> str:
+        return why_no_nodes(cluster)
 
 
-class Clusters(mixins.ListModelMixin, Resource[Cluster]):
+class ClusterChange(Input):
+    name = serializers.CharField()
+    contact = serializers.CharField()
+    pause_message = serializers.CharField(
+        allow_blank=True, help_text="Pauses it for maintenance. Empty resumes."
+    )
+    direct_pods = serializers.BooleanField()
+    trouble_timeout = Seconds()
+    grant_grace = Seconds()
+    storage_allowance = serializers.CharField(allow_blank=True)
+    home_size = serializers.CharField()
+    storage_class = serializers.CharField(allow_blank=True)
+    shared_storage_class = serializers.CharField(allow_blank=True)
+
+
+class DoctorFinding(serializers.Serializer[Any]):
+    code = serializers.CharField(help_text="The check's. It may have several findings.")
+    title = serializers.CharField()
+    level = serializers.CharField(help_text="`ok`, `unknown`, `warning` or `problem`.")
+    text = serializers.CharField()
+    fix = serializers.CharField(allow_blank=True)
+
+
+class DoctorReport(serializers.Serializer[Any]):
+    cluster = serializers.CharField()
+    reachable = serializers.BooleanField()
+    level = serializers.CharField(help_text="The worst among the findings.")
+    counts = serializers.DictField(child=serializers.IntegerField(), help_text="By level.")
+    findings = DoctorFinding(many=True)
+
+
+class ConfigPart(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    title = serializers.CharField()
+    notes = serializers.ListField(child=serializers.CharField(), help_text="What to do besides.")
+    objects = serializers.ListField(child=serializers.DictField())
+
+
+class ClusterConfig(serializers.Serializer[Any]):
+    parts = ConfigPart(many=True)
+    yaml = serializers.CharField(help_text="All of them, for `kubectl apply`.")
+
+
+class Clusters(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Cluster]):
     """For operators."""
 
     queryset = Cluster.objects.none()
@@ -32,9 +97,38 @@ class Clusters(mixins.ListModelMixin, Resource[Cluster]):
         require_operator(self.actor)
         return Cluster.objects.select_related("status")
 
+    @extend_schema(request=ClusterChange)
+    def partial_update(self, request: Request, slug: str) -> Response:
+        cluster = assign(self.get_object(), self.parse(ClusterChange, partial=True))
+        return self.show(save_cluster(actor=self.actor, cluster=cluster))
+
     @extend_schema(responses=Proposal(many=True))
     @action(detail=True, parameters=PAGING)
     def proposals(self, request: Request, slug: str) -> Response:
         """Products that its hardware could carry. Add `cluster` to one, and post it to confirm."""
         offers = discover_products(actor=self.actor, cluster=self.get_object())
         return one_page(Proposal(offers, many=True).data)
+
+    @extend_schema(responses=DoctorReport)
+    @action(detail=True)
+    def doctor(self, request: Request, slug: str) -> Response:
+        """Examine it now, by reads and dry runs. One that cannot be reached is a finding too."""
+        return Response(examine_cluster(actor=self.actor, cluster=self.get_object()).to_json())
+
+    @extend_schema(
+        responses=ClusterConfig,
+        parameters=[
+            OpenApiParameter("only", description=f"With commas, any of: {', '.join(PARTS)}."),
+            OpenApiParameter("plugin_namespace", description="Where NVIDIA's plugin runs."),
+        ],
+    )
+    @action(detail=True, parameters=("only", "plugin_namespace"))
+    def config(self, request: Request, slug: str) -> Response:
+        """What its administrator has to install, from the catalog and the grants."""
+        config = configure_cluster(
+            actor=self.actor,
+            cluster=self.get_object(),
+            only=request.query_params.getlist("only"),
+            plugin_namespace=request.query_params.get("plugin_namespace", ""),
+        )
+        return Response(ClusterConfig(config).data)

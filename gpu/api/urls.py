@@ -13,6 +13,7 @@ from gpu.api import (
     manifests,
     members,
     notices,
+    overview,
     problems,
     products,
     projects,
@@ -27,6 +28,7 @@ from gpu.api.base import SLUG
 
 router = SimpleRouter()
 router.register("clusters", clusters.Clusters, "api-cluster")
+router.register("nodes", overview.Nodes, "api-node")
 router.register("products", products.Products, "api-product")
 router.register("ready-images", images.ReadyImages, "api-image")
 router.register("projects", projects.Projects, "api-project")
@@ -52,6 +54,7 @@ _docs = csp_update({"style-src": ["'self'", "'unsafe-inline'"]})(
 
 urlpatterns = [
     *router.urls,
+    path("overview/", overview.Overview.as_view({"get": "retrieve"}), name="api-overview"),
     path("schema/", SpectacularJSONAPIView.as_view(), name="api-schema"),
     path("docs/", _docs, name="api-docs"),
     re_path("", problems.no_such_route),

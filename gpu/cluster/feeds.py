@@ -34,6 +34,8 @@ class Feed(threading.Thread):
         #: Whether what it holds is current. If not, `error` says why, once there is a cause.
         self.synced = False
         self.error = ""
+        #: Raised after each change to what it holds.
+        self.revision = 0
         self._kube, self._on_change = kube, on_change
         self._objects: dict[str, dict[str, Obj]] = {}
         self._lock = threading.Lock()
@@ -97,6 +99,7 @@ class Feed(threading.Thread):
         with self._lock:
             touched = {self.scope, *self._objects, *listed}
             self._objects = listed
+            self.revision += 1
         self.synced, self.error = True, ""
         self._on_change(touched)
 
@@ -133,5 +136,6 @@ class Feed(threading.Thread):
                 if event["type"] != "DELETED":
                     group[uid_of(obj)] = trimmed
             if event["type"] == "DELETED" or is_news(before, trimmed):
+                self.revision += 1
                 self._on_change([namespace])
         return str(obj["metadata"]["resourceVersion"])

@@ -25,6 +25,8 @@ class Mirror:
         self._feeds: dict[str, dict[str, Feed]] = {}
         self._changed: set[str] = set()
         self._news = threading.Condition()
+        self._hardware = Hardware([])
+        self._hardware_as_of: dict[Feed, int] = {}
 
     def follow(
         self, scopes: Collection[str], extras: Collection[str] = (), missing: Collection[str] = ()
@@ -69,11 +71,17 @@ class Mirror:
         return found if found and not lacking else None
 
     def hardware(self) -> Hardware | None:
-        """None unless all of it is in view: a part would make busy GPUs look free."""
+        """None unless all of it is in view: a part would make busy GPUs look free.
+
+        It is the very same object for as long as nothing in it changes.
+        """
         feeds = [f for name, f in self._feeds.get(EVERYWHERE, {}).items() if name in HARDWARE_TYPES]
         if not feeds or not all(feed.synced for feed in feeds):
             return None
-        return Hardware([obj for feed in feeds for obj in feed.objects()])
+        if (as_of := {feed: feed.revision for feed in feeds}) != self._hardware_as_of:
+            self._hardware = Hardware([obj for feed in feeds for obj in feed.objects()])
+            self._hardware_as_of = as_of
+        return self._hardware
 
     def _feeds_for(self, namespace: str) -> Iterable[Feed]:
         return (self._feeds.get(EVERYWHERE) or self._feeds.get(namespace, {})).values()

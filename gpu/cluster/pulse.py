@@ -14,6 +14,7 @@ class Pulse(threading.Thread):
         super().__init__(name="pulse", daemon=True)
         #: The types that the cluster lacks. None until it has answered once.
         self.missing: list[str] | None = None
+        self.version = ""
         self.error = ""
         self._kube, self._on_failure = kube, on_failure
         self._stopping = threading.Event()
@@ -24,6 +25,8 @@ class Pulse(threading.Thread):
     def run(self) -> None:
         while not self._stopping.is_set():
             try:
+                # An upgrade restarts the server, but behind a load balancer that may go unnoticed.
+                self.version = self._kube.version()
                 self.missing = self._kube.missing_types()
             except ClusterError as error:
                 self.error = error.message

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gpu.backends import BACKENDS
+from gpu.backends.base import SliceTerms
 from gpu.clusterconfig.policy import slice_policies
 from gpu.rules.objects import Obj
 from gpu.rules.offers import Offer
@@ -10,6 +11,12 @@ from gpu.rules.offers import Offer
 
 def catalog_objects(offers: Sequence[Offer]) -> list[Obj]:
     """Each product's own objects, and the policy that holds shared slices to their contract."""
-    own = [obj for offer in offers for obj in BACKENDS[offer.backend].cluster_objects(offer)]
-    terms = [BACKENDS[offer.backend].slice_terms(offer) for offer in offers]
-    return own + slice_policies([slice_terms for slice_terms in terms if slice_terms])
+    return product_objects(offers) + slice_policies(slice_terms(offers))
+
+
+def product_objects(offers: Sequence[Offer]) -> list[Obj]:
+    return [obj for offer in offers for obj in BACKENDS[offer.backend].cluster_objects(offer)]
+
+
+def slice_terms(offers: Sequence[Offer]) -> list[SliceTerms]:
+    return [terms for offer in offers if (terms := BACKENDS[offer.backend].slice_terms(offer))]

@@ -56,6 +56,17 @@ MANAGED_RULES = [
     _rule("resource.k8s.io", ["deviceclasses", "resourceslices"], _READ),
 ]
 
+#: What the doctor reads in managed mode. Without them, some of its checks come out as unknown.
+DOCTOR_RULES = [
+    _rule(
+        "admissionregistration.k8s.io",
+        ["validatingadmissionpolicies", "validatingadmissionpolicybindings"],
+        ["list"],
+    ),
+    _rule("scheduling.k8s.io", ["priorityclasses"], ["list"]),
+    _rule("kueue.x-k8s.io", ["clusterqueues", "localqueues"], ["list"]),
+]
+
 
 def managed_rbac() -> list[Obj]:
     """A service account in the portal's own namespace, with rights on the whole cluster."""
@@ -65,7 +76,7 @@ def managed_rbac() -> list[Obj]:
         *_grant(
             "ClusterRole",
             {"name": NAME},
-            NAMESPACED_RULES + ADD_ON_RULES + OPTIONAL_RULES + MANAGED_RULES,
+            NAMESPACED_RULES + ADD_ON_RULES + OPTIONAL_RULES + MANAGED_RULES + DOCTOR_RULES,
             NAMESPACE,
         ),
     ]

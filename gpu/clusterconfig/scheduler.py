@@ -1,8 +1,12 @@
 """A kube-scheduler profile that fills one node's GPUs before it starts on the next."""
 
+import hashlib
 from collections.abc import Sequence
 
+from gpu.clusterconfig.rbac import NAMESPACE
+from gpu.rules.definitions import NONROOT
 from gpu.rules.objects import Obj
+from gpu.rules.yamltext import to_yaml
 
 BINPACK = "gpu-binpack"
 
@@ -41,4 +45,71 @@ def scheduler_configuration(resources: list[str], *, stock_profiles: Sequence[st
         # As a second scheduler it would otherwise wait for the lease that the first one holds.
         "leaderElection": {"leaderElect": False},
         "profiles": [*stock, binpack_profile(resources)],
+    }
+
+
+def second_scheduler(resources: list[str], version: str, gates: Sequence[str] = ()) -> list[Obj]:
+    """A kube-scheduler of this version that runs beside the cluster's own, with that profile."""
+    metadata = {"name": BINPACK, "namespace": NAMESPACE}
+    labels = {"app.kubernetes.io/name": BINPACK}
+    container = {
+        "name": "scheduler",
+        "image": f"registry.k8s.io/kube-scheduler:{version}",
+        "command": [
+            *("kube-scheduler", "--config=/etc/scheduler/config.yaml", "--secure-port=0"),
+            *(f"--feature-gates={gate}=true" for gate in gates),
+        ],
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [{"name": "config", "mountPath": "/etc/scheduler"}],
+    }
+    pod = {
+        "serviceAccountName": BINPACK,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": NONROOT,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [container],
+        "volumes": [{"name": "config", "configMap": {"name": BINPACK}}],
+    }
+    config = to_yaml([scheduler_configuration(resources)])
+    # A scheduler reads its file once, so a new one has to bring a new pod.
+    annotations = {"gpu-portal/config": hashlib.sha256(config.encode()).hexdigest()}
+    return [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
+        *map(_binding, ("kube-scheduler", "volume-scheduler")),
+        {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": metadata,
+            "data": {"config.yaml": config},
+        },
+        {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": metadata,
+            "spec": {
+                "replicas": 1,
+                # It elects no leader, so two must never run at once.
+                "strategy": {"type": "Recreate"},
+                "selector": {"matchLabels": labels},
+                "template": {
+                    "metadata": {"labels": labels, "annotations": annotations},
+                    "spec": pod,
+                },
+            },
+        },
+    ]
+
+
+def _binding(role: str) -> Obj:
+    group = "rbac.authorization.k8s.io"
+    return {
+        "apiVersion": f"{group}/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": f"{BINPACK}-as-{role}"},
+        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": f"system:{role}"},
+        "subjects": [{"kind": "ServiceAccount", "name": BINPACK, "namespace": NAMESPACE}],
     }

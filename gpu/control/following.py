@@ -1,9 +1,8 @@
-"""Following one cluster: deciding which namespaces to look at, and vouching for the picture."""
+"""Following one cluster: deciding which namespaces to look at, and when."""
 
 import logging
 import threading
 import time
-from dataclasses import astuple
 
 from django.db import Error
 from django.utils import timezone
@@ -12,21 +11,19 @@ from gpu.actions import wakeups
 from gpu.cluster.client import Kube
 from gpu.cluster.mirror import EVERYWHERE, Mirror
 from gpu.cluster.pulse import Pulse
+from gpu.control.census import Census
+from gpu.control.drift import QuotaGuard
+from gpu.control.heartbeat import Heartbeat
 from gpu.control.observation import Observer
 from gpu.control.tracking import SOON
-from gpu.models import Cluster, ClusterStatus, Installation, NamespaceStatus, Project
-from gpu.models.accounts import account_of
-from gpu.rules.objects import Obj, name_of
-from gpu.rules.quotas import OWN_QUOTA, is_as_wanted
+from gpu.models import Cluster, Installation, NamespaceStatus, Project
+from gpu.rules.objects import Obj
 from gpu.rules.states import QuotaMode
 
 logger = logging.getLogger(__name__)
 
 #: Seconds between looks at the configuration, and at namespaces where time alone changes things.
 _TICK = 1
-_HEARTBEAT = 5
-#: Seconds between counts of the free GPUs, which read the whole cluster.
-_RECOUNT = 0.2
 
 
 class Follower:
@@ -36,33 +33,30 @@ class Follower:
         self.mirror = Mirror(kube)
         self.pulse = Pulse(kube, on_failure=self.mirror.relist)
         self.observer = Observer(Installation.label(), self.mirror.error)
+        self.census = Census(cluster.pk, self.observer.installation, self.mirror)
+        self.heartbeat = Heartbeat(self.mirror, self.pulse, self.census)
+        self.quotas = QuotaGuard()
         self._projects: dict[str, Project] = {}
         self._dirty: set[str] = set()
         self._next_look: dict[str, float] = {}
-        self._quotas: dict[str, Obj | None] = {}
-        self._reported: object = None
-        self._next_heartbeat = 0.0
 
     def run(self, stop: threading.Event) -> None:
         """Returns when told to stop, or when the cluster's connection settings change."""
-        next_tick = next_count = 0.0
-        uncounted = True
+        next_tick = 0.0
         self.pulse.start()
         try:
             while not stop.is_set():
                 if time.monotonic() >= next_tick:
                     if not self._refresh():
                         return
-                    next_tick, uncounted = time.monotonic() + _TICK, uncounted or bool(self._dirty)
-                if uncounted and time.monotonic() >= next_count:
-                    self._count()
-                    next_count, uncounted = time.monotonic() + _RECOUNT, False
+                    next_tick = time.monotonic() + _TICK
+                next_count = self.census.count(self.observer.catalog)
+                self.observer.capacity = self.census.capacity
                 self._observe()
-                self._report()
-                wake_at = min(next_tick, next_count) if uncounted else next_tick
-                if changed := self.mirror.changes(max(0, wake_at - time.monotonic())):
-                    self._dirty |= changed
-                    uncounted = True
+                self.census.record_nodes()
+                self.heartbeat.beat(self.cluster)
+                wake_at = min(next_tick, next_count)
+                self._dirty |= self.mirror.changes(max(0, wake_at - time.monotonic()))
         finally:
             self.pulse.stop()
             self.mirror.follow([])
@@ -79,18 +73,11 @@ class Follower:
         now = time.monotonic()
         self._dirty |= {name for name in namespaces if self._next_look.get(name, 0) <= now}
         self.observer.catalog = catalog
+        self.census.note_projects(namespaces)
         if self.pulse.missing is not None:
             scopes = [EVERYWHERE] if cluster.quota_mode == QuotaMode.MANAGED else namespaces
             self.mirror.follow(scopes, cluster.types_in_use() - {"QueueView"}, self.pulse.missing)
         return True
-
-    def _count(self) -> None:
-        hardware = self.mirror.hardware()
-        self.observer.capacity = {
-            product.slug: product.mechanism.capacity(product.offer, hardware)
-            for product in self.observer.catalog
-            if hardware
-        }
 
     def _observe(self) -> None:
         dirty, self._dirty = self._dirty - {EVERYWHERE}, set()
@@ -116,7 +103,9 @@ class Follower:
             return SOON
         try:
             pause = self.observer.observe(project, snapshot)
-            return pause if self._check_quota(project, snapshot["ResourceQuota"]) else SOON
+            self.census.note_orphans(project.namespace, project.status.seen["orphans"])
+            in_step = self.quotas.check(project, snapshot["ResourceQuota"], self.observer.catalog)
+            return pause if in_step else SOON
         except Error:
             raise
         except Exception:
@@ -126,45 +115,9 @@ class Follower:
     def _note_blindness(self, project: Project) -> None:
         """States stay as they were: a read that failed says nothing about them."""
         error = self.mirror.error(project.namespace)
-        if error and not self._cluster_error() and error != project.status.watch_error:
+        if error and not self.heartbeat.error and error != project.status.watch_error:
             since = {} if project.status.watch_error else {"observed_at": timezone.now()}
             since = since if project.status.seen else {}
             NamespaceStatus.objects.filter(project=project).update(watch_error=error, **since)
             project.status.watch_error = error
             wakeups.project_changed(project.pk)
-
-    def _check_quota(self, project: Project, quotas: list[Obj]) -> bool:
-        """Have the portal's own quota put back if someone has edited or deleted it."""
-        if project.mode is QuotaMode.EXTERNAL:
-            return True
-        quota = next(({"spec": q["spec"]} for q in quotas if name_of(q) == OWN_QUOTA), None)
-        if quota and quota == self._quotas.get(project.namespace):
-            return True
-        if quota and is_as_wanted(quota, account_of(project, self.observer.catalog).wanted_quota):
-            self._quotas[project.namespace] = quota
-            return True
-        self._quotas.pop(project.namespace, None)
-        now, status = timezone.now(), NamespaceStatus.objects.filter(project=project, sync_error="")
-        if status.exclude(sync_due_at__lte=now).update(sync_due_at=now):
-            wakeups.sync_namespace(project.pk)
-        return False
-
-    def _cluster_error(self) -> str:
-        return self.pulse.error or self.mirror.error(EVERYWHERE)
-
-    def _report(self) -> None:
-        error, missing = self._cluster_error(), self.pulse.missing
-        managed = self.cluster.quota_mode == QuotaMode.MANAGED
-        if not error and (missing is None or (managed and not self.mirror.is_current(EVERYWHERE))):
-            return
-        capacity = {slug: astuple(c) for slug, c in self.observer.capacity.items() if c}
-        seen = {} if error else {"capacity": capacity, "missing": missing}
-        changed = (error, seen) != self._reported
-        if changed or (not error and time.monotonic() >= self._next_heartbeat):
-            heartbeat = {} if error else {"observed_at": timezone.now()}
-            ClusterStatus.objects.filter(pk=self.cluster.pk).update(
-                error=error, **seen, **heartbeat
-            )
-            self._reported, self._next_heartbeat = (error, seen), time.monotonic() + _HEARTBEAT
-        if changed:
-            wakeups.cluster_changed(self.cluster.pk)

@@ -13,6 +13,7 @@ from gpu.actions.records import lock_project
 from gpu.cluster.client import Kube, connect
 from gpu.cluster.errors import ClusterError
 from gpu.clusterconfig import namespaces
+from gpu.control.drift import note_drift, note_written
 from gpu.control.locks import exclusive
 from gpu.models import Installation, NamespaceStatus, Project
 from gpu.models.accounts import account_of, catalog_of
@@ -81,6 +82,7 @@ def _write(kube: Kube, project: Project) -> None:
     _ensure_namespace(kube, project, installation)
     hard = account_of(project, catalog_of(project)).wanted_quota
     quota = _ensure_quota(kube, project, namespaces.quota(project.namespace, installation, hard))
+    note_written(project, hard)
     deadline = time.monotonic() + _PATIENCE
     while not is_in_force(quota, hard):
         if time.monotonic() > deadline:
@@ -105,7 +107,9 @@ def _ensure_namespace(kube: Kube, project: Project, installation: str) -> None:
 
 
 def _ensure_quota(kube: Kube, project: Project, wanted: Obj) -> Obj:
-    quota = kube.get("ResourceQuota", project.namespace, OWN_QUOTA) or kube.create(wanted)
+    found = kube.get("ResourceQuota", project.namespace, OWN_QUOTA)
+    note_drift(project, found, wanted["spec"]["hard"])
+    quota = found or kube.create(wanted)
     labelled = labels_of(wanted).items() <= labels_of(quota).items()
     if uid_of(quota) != project.status.quota_uid:
         if not labelled:

@@ -6,6 +6,7 @@ from gpu.models.clusters import Cluster, ClusterStatus, Installation
 from gpu.models.deliveries import Delivery
 from gpu.models.grants import Grant
 from gpu.models.images import ReadyImage
+from gpu.models.nodes import NodeStatus
 from gpu.models.notices import Mute, Notice, Notification
 from gpu.models.products import Product
 from gpu.models.projects import Membership, NamespaceStatus, Project
@@ -33,6 +34,7 @@ __all__ = [
     "Membership",
     "Mute",
     "NamespaceStatus",
+    "NodeStatus",
     "Notice",
     "Notification",
     "Product",

@@ -1,8 +1,12 @@
-"""What an operator should look at, worked out from what the watcher and the workers last wrote."""
+"""What an operator should look at, worked out from what the watcher and the workers last wrote.
 
-from collections.abc import Iterator
+To add a kind of concern, write a generator that makes a fixed number of queries, and list it in
+`SOURCES`. What a concern is `about` needs a page in the admin.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import models
 from django.db.models import Q
@@ -11,16 +15,25 @@ from django.utils import timezone
 from gpu.models.clusters import Cluster
 from gpu.models.projects import Project
 from gpu.models.workloads import Workload
-from gpu.rules.states import Reason, State
+from gpu.rules.states import QuotaMode, Reason, State
 
 SLOW_RELEASE = timedelta(minutes=5)
-_MOST = 50
+SLOW_SYNC = timedelta(seconds=30)
+#: An edit to a quota is undone at once, so it is shown for a while afterwards.
+DRIFT_SHOWN_FOR = timedelta(days=1)
+#: Rows that a source reads.
+MOST = 50
 
 
 @dataclass(frozen=True)
 class Concern:
+    #: Stable, for scripts. A page shows it as words.
+    code: str
     about: models.Model
     text: str
+    since: datetime | None = None
+    #: Someone's work is held up, or the portal is blind.
+    urgent: bool = True
 
     @property
     def kind(self) -> str:
@@ -28,35 +41,83 @@ class Concern:
 
 
 def needs_attention() -> list[Concern]:
-    return [*_clusters(), *_workloads(), *_projects()]
+    """The urgent ones first."""
+    return sorted((c for source in SOURCES for c in source()), key=lambda c: not c.urgent)
 
 
 def _clusters() -> Iterator[Concern]:
     for cluster in Cluster.objects.select_related("status"):
-        if cluster.status.is_stale:
-            yield Concern(cluster, cluster.status.error or "No watcher is reporting on it.")
+        status = cluster.status
+        if status.error:
+            yield Concern("cluster_unreachable", cluster, status.error, status.observed_at)
+        elif status.is_stale:
+            text = "No watcher is reporting on it. See that `gpu-portal watcher` is running."
+            yield Concern("cluster_unwatched", cluster, text, status.observed_at)
 
 
-def _workloads() -> Iterator[Concern]:
-    reasons = [
-        Reason.NODE_UNREACHABLE,
-        Reason.CLEANUP_BLOCKED,
-        Reason.NO_MATCHING_NODE,
-        Reason.NODE_FAULT,
-    ]
-    slow = Q(state=State.RELEASING, state_since__lt=timezone.now() - SLOW_RELEASE)
-    for workload in Workload.objects.holding().filter(Q(reason__in=reasons) | slow)[:_MOST]:
-        cause = workload.detail or workload.message
-        yield Concern(workload, f"{workload.get_state_display()}, {workload.reason}. {cause}")
+def _stuck_releases() -> Iterator[Concern]:
+    blocked = Q(reason__in=[Reason.CLEANUP_BLOCKED, Reason.NODE_UNREACHABLE])
+    slow = Q(state_since__lt=timezone.now() - SLOW_RELEASE)
+    return _workloads("stuck_release", Q(state=State.RELEASING) & (blocked | slow))
 
 
-def _projects() -> Iterator[Concern]:
-    fine = Q(status__watch_error="", status__sync_error="")
-    concerned = Project.objects.filter(~fine | Q(status__seen__orphans__0__isnull=False))
-    for project in concerned.select_related("status")[:_MOST]:
+def _node_trouble() -> Iterator[Concern]:
+    reasons = [Reason.NODE_UNREACHABLE, Reason.NO_MATCHING_NODE, Reason.NODE_FAULT]
+    return _workloads("node_trouble", Q(state=State.PENDING, reason__in=reasons))
+
+
+def _workloads(code: str, which: Q) -> Iterator[Concern]:
+    oldest_first = Workload.objects.filter(which).select_related("project").order_by("state_since")
+    for workload in oldest_first[:MOST]:
+        text = f"In {workload.project}: {workload.detail or workload.message}"
+        yield Concern(code, workload, text, workload.state_since)
+
+
+def _blind_spots() -> Iterator[Concern]:
+    for project in _projects(~Q(status__watch_error="")):
         status = project.status
-        if error := status.sync_error or status.watch_error:
-            yield Concern(project, error)
-        if orphans := status.picture.orphans:
-            listed = ", ".join(orphans[:10])
-            yield Concern(project, f"These have the portal's labels but no workload: {listed}.")
+        yield Concern("namespace_unreadable", project, status.watch_error, status.observed_at)
+
+
+def _quota_drift() -> Iterator[Concern]:
+    now = timezone.now()
+    managed = Q(quota_mode=QuotaMode.MANAGED) | Q(
+        quota_mode="", cluster__quota_mode=QuotaMode.MANAGED
+    )
+    unwritten = ~Q(status__sync_error="") | Q(status__sync_due_at__lt=now - SLOW_SYNC)
+    for project in _projects(managed & unwritten):
+        status = project.status
+        cause = status.sync_error or "No worker has written it. See that one is running."
+        # A failed write is due again every few seconds, so its time says nothing.
+        since = None if status.sync_error else status.sync_due_at
+        yield Concern("quota_drift", project, f"Its quota may not match its grants. {cause}", since)
+    for project in _projects(~unwritten & Q(status__quota_drifted_at__gt=now - DRIFT_SHOWN_FOR)):
+        text = (
+            "Someone edited or deleted its quota on the cluster, and the portal put it back. "
+            "To change a limit, change the project's grants."
+        )
+        yield Concern("quota_edited", project, text, project.status.quota_drifted_at, urgent=False)
+
+
+def _orphans() -> Iterator[Concern]:
+    for project in _projects(Q(status__seen__orphans__0__isnull=False)):
+        listed = ", ".join(project.status.picture.orphans[:10])
+        text = (
+            f"These have the portal's labels but no workload: {listed}. They count against the "
+            f"quota. Delete them from {project.namespace} if nobody wants them."
+        )
+        yield Concern("orphans", project, text, urgent=False)
+
+
+def _projects(which: Q) -> models.QuerySet[Project]:
+    return Project.objects.filter(which).select_related("status")[:MOST]
+
+
+SOURCES: list[Callable[[], Iterator[Concern]]] = [
+    _clusters,
+    _stuck_releases,
+    _node_trouble,
+    _blind_spots,
+    _quota_drift,
+    _orphans,
+]

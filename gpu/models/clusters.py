@@ -180,6 +180,9 @@ class ClusterStatus(models.Model):
     capacity = models.JSONField(default=dict)
     #: The types of object whose API the cluster does not serve.
     missing = models.JSONField(default=list)
+    version = models.TextField(blank=True)
+    #: Units that pods from outside the portal take, by product slug. Null until nodes are in view.
+    outside = models.JSONField(null=True)
 
     def __str__(self) -> str:
         return f"Status of {self.cluster}"

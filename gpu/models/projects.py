@@ -192,6 +192,9 @@ class NamespaceStatus(models.Model):
     sync_due_at = models.DateTimeField(null=True, db_index=True)
     sync_error = models.TextField(blank=True)
     quota_uid = models.CharField(max_length=64, blank=True)
+    #: The limits that the portal last wrote, and when it last found them changed by someone else.
+    quota_written = models.JSONField(null=True)
+    quota_drifted_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return f"Status of {self.project}"

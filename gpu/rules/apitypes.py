@@ -15,6 +15,7 @@ class ApiType:
 
 
 _DRA = "Dynamic Resource Allocation (Kubernetes 1.34 or later)"
+_ADMISSION = "admissionregistration.k8s.io/v1"
 
 TYPES = {
     "Deployment": ApiType("apps/v1", "deployments"),
@@ -30,7 +31,11 @@ TYPES = {
     "ResourceQuota": ApiType("v1", "resourcequotas"),
     "Secret": ApiType("v1", "secrets"),
     "SelfSubjectAccessReview": ApiType("authorization.k8s.io/v1", "selfsubjectaccessreviews"),
+    "SelfSubjectRulesReview": ApiType("authorization.k8s.io/v1", "selfsubjectrulesreviews"),
     "Service": ApiType("v1", "services"),
+    "PriorityClass": ApiType("scheduling.k8s.io/v1", "priorityclasses"),
+    "ValidatingAdmissionPolicy": ApiType(_ADMISSION, "validatingadmissionpolicies"),
+    "ValidatingAdmissionPolicyBinding": ApiType(_ADMISSION, "validatingadmissionpolicybindings"),
     "DeviceClass": ApiType("resource.k8s.io/v1", "deviceclasses", _DRA),
     "ResourceClaim": ApiType("resource.k8s.io/v1", "resourceclaims", _DRA),
     "ResourceClaimTemplate": ApiType("resource.k8s.io/v1", "resourceclaimtemplates", _DRA),
@@ -39,6 +44,8 @@ TYPES = {
     "VirtualMachineInstance": ApiType("kubevirt.io/v1", "virtualmachineinstances", "KubeVirt"),
     "DataVolume": ApiType("cdi.kubevirt.io/v1beta1", "datavolumes", "KubeVirt's data importer"),
     "Workload": ApiType("kueue.x-k8s.io/v1beta2", "workloads", "Kueue"),
+    "ClusterQueue": ApiType("kueue.x-k8s.io/v1beta2", "clusterqueues", "Kueue"),
+    "LocalQueue": ApiType("kueue.x-k8s.io/v1beta2", "localqueues", "Kueue"),
     "QueueView": ApiType("visibility.kueue.x-k8s.io/v1beta2", "localqueues", "Kueue"),
     "VolcanoJob": ApiType(VOLCANO_BATCH, "jobs", "Volcano"),
     "PodGroup": ApiType("scheduling.volcano.sh/v1beta1", "podgroups", "Volcano"),

@@ -26,6 +26,8 @@ CLUSTER = {
     "quota_mode": "managed",
     "namespace_prefix": "gpu-",
     "trouble_timeout": "00:30:00",
+    "grant_grace": "01:00:00",
+    "home_size": "10Gi",
 }
 PRODUCT = {
     "slug": "slice",
@@ -69,7 +71,7 @@ class Browser:
 
 @pytest.fixture
 def site(tmp_path):
-    """A sandbox apart, since `cluster_config` replaces the policy that other tests rely on."""
+    """A sandbox apart, since `cluster-config` replaces the policy that other tests rely on."""
     with Sandbox(tmp_path / "site", durable=False) as sandbox:
         yield sandbox
 
@@ -126,7 +128,7 @@ def test_the_manual_leads_to_a_first_launch(containers, site, kubeconfig, port):
         operator.submit("/accounts/login/", {"login": "ada", "password": PASSWORD})
         operator.submit("/admin/gpu/cluster/add/", CLUSTER)
         operator.submit("/admin/gpu/product/add/?backend=shared_slice", PRODUCT)
-        objects = web.execute("gpu-portal", "manage", "cluster_config", "lab")
+        objects = web.execute("gpu-portal", "cluster-config", "lab")
         kubectl("apply", "-f", "-", input=objects)
         token = kubectl("create", "token", "gpu-portal", "--namespace=gpu-portal-system")
         write_kubeconfig(kubeconfig, server=plane.server, authority=plane.ca_file, token=token)

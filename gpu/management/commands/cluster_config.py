@@ -1,44 +1,49 @@
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import CommandError, CommandParser
 
-from gpu.clusterconfig import catalog_objects, rbac
-from gpu.clusterconfig.scheduler import scheduler_configuration
-from gpu.models import Cluster
-from gpu.rules.states import QuotaMode
-from gpu.rules.yamltext import to_yaml
+from gpu.actions.doctor import configure_cluster
+from gpu.clusterconfig.parts import PARTS
+from gpu.clusterconfig.sharing import PLUGIN_NAMESPACE
+from gpu.management.promoted import MISUSED, ClusterCommand
+from gpu.models import Actor
+from gpu.rules.refusals import Refusal
 
 
-class Command(BaseCommand):
-    help = "Print what a cluster needs for the portal, as YAML for `kubectl apply`."
+class Command(ClusterCommand):
+    help = "Print what a cluster needs for the portal, as YAML for `kubectl apply -f -`."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("cluster", help="the cluster's slug")
+        parser.add_argument("cluster", nargs="?", help="its slug, if there are several")
         parser.add_argument(
-            "--scheduler",
-            action="store_true",
-            help="print the configuration file of a kube-scheduler that packs GPUs instead",
+            "--only",
+            action="append",
+            default=[],
+            metavar="PARTS",
+            help=f"with commas, any of: {', '.join(PARTS)} (default: all that it needs)",
+        )
+        parser.add_argument(
+            "--plugin-namespace",
+            default="",
+            metavar="NAME",
+            help=f"where NVIDIA's device plugin runs (default: {PLUGIN_NAMESPACE})",
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        cluster = Cluster.objects.filter(slug=options["cluster"]).first()
-        if cluster is None:
-            known = ", ".join(Cluster.objects.values_list("slug", flat=True)) or "none yet"
-            raise CommandError(f"There is no cluster {options['cluster']}. Clusters: {known}.")
-        if options["scheduler"]:
-            keys = {product.quota_key for product in cluster.products.all()}
-            resources = [
-                key.removeprefix("requests.") for key in keys if key.startswith("requests.")
-            ]
-            objects = [scheduler_configuration(sorted(resources))]
-        elif cluster.quota_mode == QuotaMode.MANAGED:
-            offers = [product.offer for product in cluster.products.all()]
-            objects = rbac.managed_rbac() + catalog_objects(offers)
-        elif namespaces := list(
-            cluster.projects.order_by("pk").values_list("namespace", flat=True)
-        ):
-            # The platform that owns the quota also owns the DeviceClasses and the policy.
-            objects = rbac.external_rbac(namespaces)
-        else:
-            raise CommandError("In external mode, rights are given by project. Add one first.")
-        self.stdout.write(to_yaml(objects), ending="")
+        cluster, *others = clusters = self.clusters(options["cluster"])
+        if others:
+            choices = ", ".join(map(str, clusters))
+            raise CommandError(f"Name one of the clusters: {choices}.", returncode=MISUSED)
+        try:
+            config = configure_cluster(
+                actor=Actor.system(),
+                cluster=cluster,
+                only=options["only"],
+                plugin_namespace=options["plugin_namespace"],
+            )
+        except Refusal as refusal:
+            raise CommandError(refusal.detail, returncode=MISUSED) from refusal
+        if not any(part.objects for part in config.parts):
+            why = " ".join(note for part in config.parts for note in part.notes)
+            raise CommandError(f"There is nothing to install. {why}")
+        self.stdout.write(config.yaml, ending="")

@@ -9,6 +9,7 @@ from gpu.actions.clusters import save_cluster
 from gpu.actions.images import save_ready_image
 from gpu.actions.products import save_product
 from gpu.clusterconfig import catalog_objects, rbac
+from gpu.clusterconfig.sharing import PLUGIN_NAMESPACE
 from gpu.models import Actor, Cluster, Product
 from gpu.rules.kubeconfigs import parse_credentials
 from gpu.rules.objects import Obj, name_of
@@ -31,6 +32,8 @@ def register(kubeconfig: Path) -> Cluster:
 
     api = KubeApi.from_kubeconfig(kubeconfig)
     install(api, rbac.managed_rbac())
+    # Where NVIDIA's device plugin would run, and `cluster-config` puts its ConfigMap.
+    api.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": PLUGIN_NAMESPACE}})
     # The API server's port differs from one start to the next.
     cluster.access, cluster.server = Cluster.Access.STORED, api.server
     cluster.ca_certificate = parse_credentials(kubeconfig.read_text()).ca_certificate

@@ -1,0 +1,32 @@
+"""What a cluster needs, and how far it is from that. Neither changes anything."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from django.conf import settings
+
+from gpu.actions.permissions import require_operator
+from gpu.cluster.survey import survey
+from gpu.clusterconfig.parts import Config, configure
+from gpu.doctor import Report, examine
+from gpu.doctor.facts import Apps
+from gpu.integrations.names import resolves
+from gpu.models import Actor, Cluster
+from gpu.models.plans import plan_of
+
+
+def configure_cluster(
+    *, actor: Actor, cluster: Cluster, only: Sequence[str] = (), plugin_namespace: str = ""
+) -> Config:
+    require_operator(actor)
+    return configure(plan_of(cluster), only, plugin_namespace)
+
+
+def examine_cluster(*, actor: Actor, cluster: Cluster) -> Report:
+    require_operator(actor)
+    watched = not cluster.status.is_stale
+    apps = Apps(getattr(settings, "APPS_DOMAIN", ""), direct=cluster.direct_pods)
+    if apps.needs_dns:
+        apps = replace(apps, resolves=resolves(apps.sample_host))
+    facts = survey(cluster, plan_of(cluster))
+    return examine(replace(facts, apps=apps, watched=watched, watch_error=cluster.status.error))

@@ -1,0 +1,26 @@
+"""What the operator's front page shows."""
+
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest
+
+from gpu.models import NodeStatus
+from gpu.models.nodes import workloads_on
+from gpu.models.overview import overview, unseen
+
+NODES_A_PAGE = 24
+
+
+def front_page(request: HttpRequest) -> dict[str, Any]:
+    figures = overview()
+    search = request.GET.get("node", "").replace("\0", "").strip()[:253]
+    found = NodeStatus.objects.known().filter(name__icontains=search).order_by("cluster", "name")
+    nodes = Paginator(found, NODES_A_PAGE).get_page(request.GET.get("page"))
+    return {
+        "overview": figures,
+        "unseen": unseen(figures.clusters),
+        "nodes": nodes,
+        "workloads": workloads_on(nodes),
+        "search": search,
+    }

@@ -1,0 +1,118 @@
+"""Gathers what the doctor judges, once. It only reads, asks about rights, and makes dry runs."""
+
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from gpu.backends import claims
+from gpu.cluster.client import Kube
+from gpu.cluster.errors import ClusterError
+from gpu.cluster.rights import denied, rules_in_use
+from gpu.clusterconfig import rbac
+from gpu.clusterconfig.plans import SAMPLE_NAME, Plan
+from gpu.doctor.facts import EXPORTER, Facts, Right, Trial, oversized, rights_in
+from gpu.models import Cluster
+from gpu.rules.objects import Obj
+from gpu.rules.ownership import NAME_LABEL, Identity
+from gpu.rules.states import QuotaMode
+
+_CLUSTER_WIDE = (
+    *("Node", "DeviceClass", "ResourceSlice", "PriorityClass", "ClusterQueue"),
+    *("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"),
+)
+_NAMESPACED = ("ResourceQuota", "LimitRange", "Job", "LocalQueue")
+#: As the GPU Operator labels its pods, and as the exporter's own chart does.
+_EXPORTER_LABELS = ({"app": "nvidia-dcgm-exporter"}, {NAME_LABEL: "dcgm-exporter"})
+_AT_ONCE = 8
+
+
+def survey(cluster: Cluster, plan: Plan) -> Facts:
+    try:
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            return _Survey(Kube(cluster), plan, pool).take(cluster.types_in_use() - {"QueueView"})
+    except ClusterError as error:
+        refused = "The cluster does not accept the credentials."
+        return Facts(plan, error=refused if error.status == 401 else error.message)
+
+
+class _Survey:
+    def __init__(self, kube: Kube, plan: Plan, pool: ThreadPoolExecutor) -> None:
+        self._kube, self._plan, self._pool = kube, plan, pool
+        self._managed = plan.mode is QuotaMode.MANAGED
+        self._scopes = [""] if self._managed else [project.namespace for project in plan.projects]
+
+    def take(self, in_use: set[str]) -> Facts:
+        version, missing = self._kube.version(), self._kube.missing_types()
+        needed = rules_in_use(in_use) + (rbac.MANAGED_RULES if self._managed else [])
+        ask = partial(denied, self._kube, rights_in(needed + rbac.OPTIONAL_RULES))
+        lacking = dict(zip(self._scopes, self._pool.map(ask, self._scopes), strict=True))
+        lists = self._lists(missing)
+
+        namespace = self._trial_namespace(lacking)
+        trials, oversize, gate = {}, {}, None
+        for need in self._plan.needs:
+            if namespace and need.enabled and not set(need.backend.needs) & set(missing):
+                sample = need.sample(namespace)
+                trials[str(need)] = self._try(sample)
+                if need.backend.slice_terms(need.offer):
+                    oversize[str(need)] = self._try(oversized(sample))
+                if need.is_sized:
+                    gate = gate or self._try([_sized_template(namespace)])
+        return Facts(
+            self._plan,
+            version=version,
+            in_use=in_use,
+            missing=missing,
+            denied=lacking,
+            lists=lists,
+            trials=trials,
+            oversize=oversize,
+            gate=gate,
+        )
+
+    def _lists(self, missing: Collection[str]) -> dict[tuple[str, str], list[Obj] | None]:
+        wanted = [(name, "") for name in _CLUSTER_WIDE]
+        wanted += [(name, scope) for name in _NAMESPACED for scope in self._scopes]
+        found = self._pool.map(lambda key: [] if key[0] in missing else self._list(*key), wanted)
+        by_operator, by_chart = (self._list("Pod", "", labels) for labels in _EXPORTER_LABELS)
+        return dict(zip(wanted, found, strict=True)) | {(EXPORTER, ""): by_operator or by_chart}
+
+    def _list(
+        self, type_name: str, namespace: str, labels: dict[str, str] | None = None
+    ) -> list[Obj] | None:
+        """None for what the portal may not see."""
+        try:
+            return self._kube.find(type_name, namespace, labels or {})
+        except ClusterError as error:
+            if error.status not in (403, 404):
+                raise
+            # A type is missing, and its group is there, if an add-on is only partly installed.
+            return [] if error.status == 404 else None
+
+    def _trial_namespace(self, lacking: dict[str, list[Right]]) -> str:
+        """A project's own if there is one, because policies are often bound to namespaces."""
+        if not self._managed:
+            return min(lacking, key=lambda name: len(lacking[name]), default="")
+        for project in self._plan.projects[:_AT_ONCE]:
+            try:
+                if self._kube.get("Namespace", "", project.namespace):
+                    return project.namespace
+            except ClusterError as error:
+                if error.status != 403:
+                    raise
+                return project.namespace
+        return "default"
+
+    def _try(self, objects: list[Obj]) -> Trial:
+        try:
+            return Trial([(obj, self._kube.create(obj, dry_run=True)) for obj in objects])
+        except ClusterError as error:
+            if error.status in (0, 401):
+                raise
+            return Trial(refusal=error.message, is_final=error.is_final and error.status != 404)
+
+
+def _sized_template(namespace: str) -> Obj:
+    """Of no product's class, so that the portal's own policy lets it by."""
+    identity = Identity(SAMPLE_NAME, namespace)
+    return claims.template(SAMPLE_NAME, identity, {"labels": {}}, SAMPLE_NAME, 1, {"memory": "1Gi"})

@@ -1,0 +1,107 @@
+"""What the portal means to do on one cluster, as plain values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+
+from gpu.backends import BACKENDS, Backend
+from gpu.backends.base import Order
+from gpu.rules import usage
+from gpu.rules.definitions import Definition
+from gpu.rules.objects import Obj, dig
+from gpu.rules.offers import Offer, Scheduling
+from gpu.rules.ownership import Identity, of_kind
+from gpu.rules.states import QuotaMode
+
+SAMPLE_NAME = "gpu-portal-doctor"
+_SAMPLE_IMAGE = f"registry.invalid/sample@sha256:{'0' * 64}"
+
+
+@dataclass(frozen=True)
+class Need:
+    """What a product asks of a cluster. It is read off a manifest, so it suits any back end."""
+
+    offer: Offer
+    enabled: bool = True
+
+    def __str__(self) -> str:
+        return self.offer.slug
+
+    @property
+    def backend(self) -> Backend:
+        return BACKENDS[self.offer.backend]
+
+    def sample(self, namespace: str) -> list[Obj]:
+        """The objects of a plain launch."""
+        offer = self.offer
+        definition = Definition(
+            _SAMPLE_IMAGE, self.backend.kinds[0], cpu=offer.default_cpu, memory=offer.default_memory
+        )
+        identity = Identity(SAMPLE_NAME, namespace)
+        return self.backend.render(Order(offer, definition, identity, Scheduling()))
+
+    @cached_property
+    def _sample(self) -> list[Obj]:
+        return self.sample("default")
+
+    @property
+    def pod(self) -> Obj:
+        """The spec that says where it may run."""
+        return dict(self._sample[-1]["spec"]["template"]["spec"])
+
+    @cached_property
+    def resources(self) -> dict[str, Fraction]:
+        """The extended resources that one unit takes."""
+        return {
+            key.removeprefix("requests."): amount
+            for key, amount in usage.demand_of(self._sample).items()
+            if key.startswith("requests.") and "/" in key
+        }
+
+    @property
+    def _request(self) -> Obj:
+        templates = of_kind(self._sample, "ResourceClaimTemplate")
+        return dig(templates, 0, "spec", "spec", "devices", "requests", 0, "exactly") or {}
+
+    @property
+    def device_class(self) -> str:
+        return str(self._request.get("deviceClassName", ""))
+
+    @property
+    def is_sized(self) -> bool:
+        """Whether it claims a part of a device, which takes consumable capacity."""
+        return "capacity" in self._request
+
+
+@dataclass(frozen=True)
+class Tenancy:
+    """A project, with its active grants by product."""
+
+    slug: str
+    namespace: str
+    mode: QuotaMode = QuotaMode.MANAGED
+    local_queue: str = ""
+    caps: Mapping[str, str] = field(default_factory=dict)
+    granted: Mapping[str, int] = field(default_factory=dict)
+    borrow: Mapping[str, int] = field(default_factory=dict)
+    priority_classes: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Plan:
+    slug: str
+    mode: QuotaMode
+    needs: Sequence[Need] = ()
+    #: Oldest first.
+    projects: Sequence[Tenancy] = ()
+    #: Of Kubernetes, as the watcher last saw it. Empty if it never has.
+    version: str = ""
+
+    @property
+    def offers(self) -> list[Offer]:
+        return [need.offer for need in self.needs]
+
+    def command(self, part: str) -> str:
+        """How an administrator installs one part."""
+        return f"`gpu-portal cluster-config {self.slug} --only {part} | kubectl apply -f -`"

@@ -1,0 +1,35 @@
+"""Management commands that `gpu-portal` offers under names of their own."""
+
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.db import OperationalError
+
+from gpu.models import Cluster
+
+#: Exit statuses. The first is also what argparse gives.
+MISUSED, UNREACHABLE = 2, 3
+
+
+class ClusterCommand(BaseCommand):
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--force-color")
+    }
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        return super().create_parser("gpu-portal", subcommand.replace("_", "-"), **kwargs)
+
+    def clusters(self, slug: str | None) -> list[Cluster]:
+        """The one that is named, or else all. Never none."""
+        try:
+            known = list(Cluster.objects.select_related("status"))
+        except OperationalError as error:
+            cause = f"The portal's database is not answering: {error}"
+            raise CommandError(cause, returncode=UNREACHABLE) from error
+        if not known:
+            raise CommandError("There is no cluster yet. Add one in the admin.", returncode=MISUSED)
+        if found := [cluster for cluster in known if slug in (None, cluster.slug)]:
+            return found
+        choices = ", ".join(map(str, known))
+        raise CommandError(f"There is no cluster {slug}. Clusters: {choices}.", returncode=MISUSED)
