@@ -1,4 +1,7 @@
 from django.apps import AppConfig
+from django.core import checks
+
+from gpu.gateway.checks import TAG, check_apps_domain
 
 
 class GpuConfig(AppConfig):
@@ -7,3 +10,5 @@ class GpuConfig(AppConfig):
 
     def ready(self) -> None:
         import gpu.web.audit  # noqa: F401
+
+        checks.register(check_apps_domain, TAG)

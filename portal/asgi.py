@@ -1,9 +1,11 @@
+import io
 import os
 from pathlib import Path
 
 from django.conf import settings
 from django.contrib.staticfiles import finders
 from django.core.asgi import get_asgi_application
+from django.core.management import call_command
 from servestatic import ServeStaticASGI
 
 from portal import environment
@@ -15,7 +17,13 @@ environment.require()
 _django = BodyLimit(get_asgi_application(), settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
 
 # Static files are served from where they lie, so there is no collectstatic step to forget.
-application = ServeStaticASGI(_django, autorefresh=settings.DEBUG)
+_portal = ServeStaticASGI(_django, autorefresh=settings.DEBUG)
 for finder in finders.get_finders():
     for storage in getattr(finder, "storages", {}).values():
-        application.add_files(Path(storage.location), prefix=settings.STATIC_URL)
+        _portal.add_files(Path(storage.location), prefix=settings.STATIC_URL)
+
+# Only now, for the gateway imports models.
+from gpu.gateway import checks, routing  # noqa: E402
+
+call_command("check", tags=[checks.TAG], stdout=io.StringIO())
+application = routing.Gateway(_portal)

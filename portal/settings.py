@@ -19,6 +19,7 @@ ASSETS_DIR = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 # The portal
 
 PORTAL_URL = env.str("PORTAL_URL", "http://127.0.0.1:8000").rstrip("/")
+APPS_DOMAIN = env.str("APPS_DOMAIN", "").lower()
 ENCRYPTION_KEYS = env.list("ENCRYPTION_KEYS", default=[])
 REDIS_URL = env.str("REDIS_URL", "")
 CLUSTER_KUBECONFIG = env.str("CLUSTER_KUBECONFIG", "")
@@ -41,9 +42,9 @@ CSRF_TRUSTED_ORIGINS = [f"{_url.scheme}://{_url.netloc}"]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _url.scheme == "https"
 if _url.scheme == "https":
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
-if _url.port:
-    # Browsers share cookies between ports, so two portals on one host need different names.
-    SESSION_COOKIE_NAME = f"sessionid_{_url.port}"
+# Browsers share cookies between ports, so two portals on one host need different names. The gateway
+# withholds this cookie, so a tenant's own Django site needs the plain name to be free.
+SESSION_COOKIE_NAME = f"sessionid_{_url.port or 'portal'}"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 512 * 1024
 
 ROOT_URLCONF = "portal.urls"
@@ -102,12 +103,14 @@ FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [ASSETS_DIR / "static"]
 
+# Signing in may end with a redirect to an app, which browsers count as the form's target.
+_apps = [f"{_url.scheme}://*.{APPS_DOMAIN}:*"] if APPS_DOMAIN else []
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": ["'self'"],
         "img-src": ["'self'", "data:"],
         "base-uri": ["'none'"],
-        "form-action": ["'self'"],
+        "form-action": ["'self'", *_apps],
         "frame-ancestors": ["'none'"],
     }
 }

@@ -56,6 +56,9 @@ PAGES = {
     f"GET {W}/": PROJECT,
     f"GET {W}/log/": PROJECT,
     f"GET {W}/manifest/": PROJECT,
+    # This workload has no port. tests/gateway has the same table for those that do.
+    f"GET {W}/open/": "aN" + 5 * "(409)",
+    f"GET {W}/shell/": "aNFF.FF",
     **{
         f"{m} {W}/{verb}/": MANAGERS
         for m in ("GET", "POST")
@@ -136,6 +139,7 @@ API = {
     f"GET {W}/": PROJECT,
     f"PATCH {W}/": MANAGERS,
     **{f"GET {W}/{part}/": PROJECT for part in ("events", "runs", "logs", "manifest")},
+    f"GET {W}/logs/stream/": PROJECT,
     **{f"POST {W}/{verb}/": MANAGERS for verb in ("start", "stop", "release")},
     "GET /tokens/": SIGNED_IN,
     "POST /tokens/": SIGNED_IN,

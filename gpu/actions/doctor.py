@@ -25,7 +25,7 @@ def configure_cluster(
 def examine_cluster(*, actor: Actor, cluster: Cluster) -> Report:
     require_operator(actor)
     watched = not cluster.status.is_stale
-    apps = Apps(getattr(settings, "APPS_DOMAIN", ""), direct=cluster.direct_pods)
+    apps = Apps(settings.APPS_DOMAIN, direct=cluster.direct_pods)
     if apps.needs_dns:
         apps = replace(apps, resolves=resolves(apps.sample_host))
     facts = survey(cluster, plan_of(cluster))

@@ -10,6 +10,7 @@ from gpu.api import (
     deliveries,
     grants,
     images,
+    logs,
     manifests,
     members,
     notices,
@@ -39,6 +40,7 @@ router.register("grants", grants.Grants, "api-grant")
 router.register("grant-requests", requests.GrantRequests, "api-request")
 router.register(f"projects/(?P<slug>{SLUG})/caps", caps.MemberCaps, "api-cap")
 router.register("workloads", workloads.Workloads, "api-workload")
+router.register("workloads", logs.Logs, "api-log")
 router.register("manifests", manifests.Manifests, "api-manifest")
 router.register("tokens", tokens.Tokens, "api-token")
 router.register("notifications", notices.Notifications, "api-notification")

@@ -4,7 +4,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from gpu.actions.logs import DEFAULT_LINES, MAX_LINES
+from gpu.actions.apps import app_url
 from gpu.api.fields import Command, Input, Text
 from gpu.models import Run, Workload, WorkloadEvent
 from gpu.rules.definitions import WHOLE_NUMBER
@@ -89,12 +89,6 @@ class Start(Input):
     )
 
 
-class LogQuery(Input):
-    tail = _whole(f"Lines. {DEFAULT_LINES} by default.", min_value=1, max_value=MAX_LINES)
-    worker = _whole("A job's worker, from 0. By default one that has failed, or else the first.")
-    previous = serializers.BooleanField(required=False, help_text="From before the last restart.")
-
-
 class Again(Start):
     name = serializers.CharField(required=False, help_text="Made up from the old one by default.")
 
@@ -138,9 +132,7 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
     expires_at = serializers.DateTimeField(
         default=None, allow_null=True, help_text="Null if it has no lease."
     )
-    app_url = serializers.URLField(
-        default=None, allow_null=True, help_text="Null if it has no address on the web."
-    )
+    app_url = serializers.SerializerMethodField(help_text="Null if it has no address on the web.")
     exit_code = serializers.IntegerField(source="run.exit_code", allow_null=True)
     stops_at = serializers.DateTimeField(
         source="planned_stop.at", allow_null=True, help_text="When the portal is going to stop it."
@@ -176,6 +168,9 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
 
     def get_commit(self, workload: Workload) -> str | None:
         return (workload.run and workload.run.commit) or None
+
+    def get_app_url(self, workload: Workload) -> str | None:
+        return app_url(workload)
 
     def get_node(self, workload: Workload) -> str | None:
         return (workload.run and workload.run.node) or None

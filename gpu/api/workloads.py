@@ -13,7 +13,6 @@ from rest_framework.reverse import reverse
 from gpu.actions import lifecycle
 from gpu.actions.drafts import LaunchRequest, manifest_of
 from gpu.actions.launches import launch_again, launch_workload
-from gpu.actions.logs import read_log
 from gpu.actions.previews import preview_launch
 from gpu.api import workload_schemas as schemas
 from gpu.api.base import PAGING, UUID, Resource
@@ -136,18 +135,7 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
     )
     def runs(self, request: Request, pk: str) -> Response:
         """Each start, oldest first."""
-        return self.page(self.get_object().runs.defer("log_tail"))
-
-    @extend_schema(
-        responses={(200, "text/plain"): str},
-        parameters=[schemas.LogQuery],
-    )
-    @action(detail=True, parameters=tuple(schemas.LogQuery().fields))
-    def logs(self, request: Request, pk: str) -> HttpResponse:
-        """The end of the log. It is empty until a container has started."""
-        workload, query = self.get_object(), schemas.LogQuery(data=request.query_params.dict())
-        query.is_valid(raise_exception=True)
-        return HttpResponse(read_log(workload, **query.validated_data), "text/plain; charset=utf-8")
+        return self.page(self.get_object().runs.defer("log_tail", "log_marks"))
 
     @extend_schema(responses={(200, "application/yaml"): str})
     @action(detail=True)

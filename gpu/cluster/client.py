@@ -101,21 +101,6 @@ class Kube:
             for owner in item["metadata"].get("ownerReferences", [])
         }
 
-    def log_tail(
-        self, pod: Obj, container: str, lines: int, max_bytes: int, *, previous: bool
-    ) -> str:
-        query = {
-            "tailLines": lines,
-            "previous": str(previous).lower(),
-            "limitBytes": 64 * max_bytes,
-        }
-        query |= {"container": container} if container else {}
-        tail = b""
-        with self.transport.open("GET", f"{_path(pod)}/log", query) as response:
-            for chunk in response.stream(2**16):
-                tail = (tail + chunk)[-max_bytes:]
-        return tail.decode(errors="replace")
-
     def log_head(self, pod: Obj, max_bytes: int) -> str:
         with self.transport.open("GET", f"{_path(pod)}/log", {"limitBytes": max_bytes}) as response:
             return response.read(max_bytes).decode(errors="replace")

@@ -1,10 +1,12 @@
 """From a cluster's row to a configured Kubernetes client."""
 
 import json
+import ssl
 
 import yaml
 from django.conf import settings
 from kubernetes import client, config
+from kubernetes.client.rest import should_bypass_proxies
 
 from gpu.cluster.errors import ClusterError
 from gpu.models import Cluster
@@ -25,6 +27,26 @@ def api_client(cluster: Cluster) -> client.ApiClient:
     configuration.keep_alive = True
     configuration.connection_pool_maxsize = 64
     return client.ApiClient(configuration)
+
+
+def tls_context(configuration: client.Configuration) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(
+            cafile=configuration.ssl_ca_cert, cadata=configuration.ca_cert_data
+        )
+        if configuration.cert_file:
+            context.load_cert_chain(configuration.cert_file, configuration.key_file)
+    except OSError as error:
+        raise ClusterError(0, f"The cluster's certificates cannot be loaded: {error}") from None
+    if not configuration.verify_ssl:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
+
+
+def proxy_of(configuration: client.Configuration) -> str | None:
+    proxy: str | None = configuration.proxy
+    exempt = proxy and should_bypass_proxies(configuration.host, configuration.no_proxy or "")
+    return None if exempt else proxy
 
 
 def _load(cluster: Cluster, configuration: client.Configuration) -> None:

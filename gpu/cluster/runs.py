@@ -1,20 +1,28 @@
 """Live reads of one run's objects."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any
 
 from django.utils import timezone
 
+from gpu.backends.pods import CONTAINER
 from gpu.cluster.client import connect
 from gpu.cluster.errors import ClusterError
 from gpu.models import Installation, Workload
+from gpu.rules.apitypes import path_of
 from gpu.rules.diagnosis import Scene
 from gpu.rules.diagnosis.containers import container_of
 from gpu.rules.diagnosis.outcomes import culprit, rank_of
-from gpu.rules.objects import Obj, created, dig, is_deleting, name_of, type_of, uid_of
+from gpu.rules.logs import Marks, Tail, Unstamper, text_of
+from gpu.rules.objects import Obj, created, dig, is_deleting, moment, name_of, type_of, uid_of
 from gpu.rules.ownership import Identity, of_kind, sort_by_run
 from gpu.rules.states import Kind
+
+#: What a container that has not started, or a pod that has gone, is answered with.
+NO_LOG = (400, 404)
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,29 @@ class LogRequest:
     worker: int | None = None
     #: The container before the last restart.
     previous: bool = False
+
+
+@dataclass(frozen=True)
+class Source:
+    """The log of one start of a container."""
+
+    path: str
+    container: str
+    previous: bool
+    container_id: str = ""
+    started_at: datetime | None = None
+    is_running: bool = False
+
+    @property
+    def query(self) -> dict[str, Any]:
+        return {"container": self.container, "previous": str(self.previous).lower()}
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    text: str = ""
+    marks: Marks = field(default_factory=Marks)
+    source: Source | None = None
 
 
 class LiveRun:
@@ -52,7 +83,11 @@ class LiveRun:
             for type_name in types or self.run.types
             for obj in self.kube.find(type_name, who.namespace, who.ids)
         ]
-        return sort_by_run(found, who.installation, {who.run: self.run.uids}).by_run[who.run]
+        return self.own(found)
+
+    def own(self, objects: list[Obj]) -> list[Obj]:
+        who = self.identity
+        return sort_by_run(objects, who.installation, {who.run: self.run.uids}).by_run[who.run]
 
     def recorded(self, wanted: Obj) -> Obj | None:
         """The object that was created from this part of the manifest, whatever its labels are."""
@@ -68,22 +103,71 @@ class LiveRun:
         contact = self.workload.project.cluster.contact
         return Scene(timezone.now(), objects, definition=self.run.definition, contact=contact)
 
-    def log(self, objects: list[Obj], wanted: LogRequest) -> str:
+    def pod_of(self, objects: list[Obj], worker: int) -> Obj | None:
+        return next(reversed(_pods_of(objects, worker)), None)
+
+    def sources(self, objects: list[Obj], worker: int) -> list[Source]:
+        """Each log that a worker's machines still have, oldest first."""
+        return [source for pod in _pods_of(objects, worker) for source in self._sources_in(pod)]
+
+    def log(self, objects: list[Obj], wanted: LogRequest) -> Excerpt:
         """The end of a log. Empty if that container has not started."""
         placed = [pod for pod in of_kind(objects, "Pod") if dig(pod, "spec", "nodeName")]
-        rank = str(wanted.worker or 0)
-        newest = max((pod for pod in placed if rank_of(pod) == rank), key=created, default=None)
-        pod = (wanted.worker is None and culprit(self.scene(placed))) or newest
+        failed = wanted.worker is None and culprit(self.scene(placed))
+        pod = failed or self.pod_of(placed, wanted.worker or 0)
         if pod is None:
-            return ""
+            return Excerpt()
+        # If it has only just restarted, what matters is how the last attempt went.
+        attempts = [] if wanted.previous else [False]
+        attempts += [True] if container_of(pod).get("restartCount") else []
+        for previous in attempts:
+            source = Source(_log_path(pod), self._container, previous)
+            if (tail := self._tail(source, wanted)).pieces:
+                return Excerpt(text_of(tail.pieces), Marks.of(tail, int(rank_of(pod))), source)
+        return Excerpt()
+
+    @property
+    def _container(self) -> str:
         # A launcher pod's other containers log KubeVirt's own doings.
-        container = "guest-console-log" if self.workload.kind == Kind.VM else ""
-        read = partial(self.kube.log_tail, pod, container, wanted.lines, wanted.max_bytes)
+        return "guest-console-log" if self.workload.kind == Kind.VM else CONTAINER
+
+    def _sources_in(self, pod: Obj) -> Iterator[Source]:
+        statuses = [
+            *(dig(pod, "status", "containerStatuses") or []),
+            *(dig(pod, "status", "initContainerStatuses") or []),
+        ]
+        status: Obj = next((each for each in statuses if each["name"] == self._container), {})
+        running = dig(status, "state", "running")
+        present = running or dig(status, "state", "terminated")
+        for lap in filter(None, [dig(status, "lastState", "terminated"), present]):
+            yield Source(
+                _log_path(pod),
+                self._container,
+                previous=lap is not present,
+                container_id=lap.get("containerID") or status.get("containerID") or uid_of(pod),
+                started_at=moment(lap.get("startedAt")),
+                is_running=lap is running,
+            )
+
+    def _tail(self, source: Source, wanted: LogRequest) -> Tail:
+        tail, unstamper = Tail(wanted.lines, wanted.max_bytes), Unstamper()
+        query = source.query | {"tailLines": wanted.lines, "timestamps": "true"}
+        query["limitBytes"] = 64 * wanted.max_bytes
         try:
-            text = "" if wanted.previous else read(previous=False)
-            # If it has only just restarted, what matters is how the last attempt went.
-            return text or (read(previous=True) if container_of(pod).get("restartCount") else "")
+            with self.kube.transport.open("GET", source.path, query) as response:
+                for chunk in response.stream(2**16):
+                    tail.add(unstamper.feed(chunk))
         except ClusterError as error:
-            if error.status in (400, 404):
-                return ""
-            raise
+            if error.status not in NO_LOG:
+                raise
+        tail.add(unstamper.feed(b""))
+        return tail
+
+
+def _log_path(pod: Obj) -> str:
+    return f"{path_of('Pod', pod['metadata']['namespace'], name_of(pod))}/log"
+
+
+def _pods_of(objects: list[Obj], worker: int) -> list[Obj]:
+    placed = (pod for pod in of_kind(objects, "Pod") if dig(pod, "spec", "nodeName"))
+    return sorted((pod for pod in placed if rank_of(pod) == str(worker)), key=created)

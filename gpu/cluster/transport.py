@@ -1,8 +1,10 @@
 """HTTP to one API server: time-outs on everything, and one kind of error."""
 
+import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlencode
 
@@ -13,12 +15,38 @@ from gpu.cluster.errors import ClusterError
 from gpu.models import Cluster
 
 
+@dataclass(frozen=True)
+class Endpoint:
+    """What another HTTP client needs to call the API server as this one does."""
+
+    url: str
+    headers: dict[str, str] = field(repr=False)
+    tls: ssl.SSLContext
+    server_name: str | None
+    proxy: str | None
+
+
 class Transport:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._client: Any = None
+        self._tls: ssl.SSLContext | None = None
         self._silent = False
         self._probe = threading.Lock()
+
+    def endpoint(self) -> Endpoint:
+        """It may block, to read or renew credentials."""
+        from gpu.cluster.credentials import proxy_of, tls_context
+
+        client, headers = self._authorised("GET", "/")
+        configuration = client.configuration
+        tls = self._tls = self._tls or tls_context(configuration)
+        name = configuration.tls_server_name
+        return Endpoint(configuration.host, headers, tls, name, proxy_of(configuration))
+
+    def forget_credentials(self) -> None:
+        """After a 401: the token may have been rotated on disk since it was read."""
+        self._client = self._tls = None
 
     @contextmanager
     def open(
@@ -37,9 +65,8 @@ class Transport:
             with self._turn():
                 response = self._send(method, target, body, content_type, timeout)
                 if response.status == 401:
-                    # The token may have been rotated on disk since it was read.
                     response.drain_conn()
-                    self._client = None
+                    self.forget_credentials()
                     response = self._send(method, target, body, content_type, timeout)
             try:
                 if response.status >= 300:
@@ -71,17 +98,22 @@ class Transport:
             if probing:
                 self._probe.release()
 
-    def _send(
-        self, method: str, target: str, body: Any, content_type: str, timeout: tuple[float, float]
-    ) -> urllib3.BaseHTTPResponse:
+    def _authorised(self, method: str, target: str) -> tuple[Any, dict[str, str]]:
         # The client is slow to import, and most web processes never need it.
-        from kubernetes.client import ApiException
-
         from gpu.cluster.credentials import api_client
 
         client = self._client = self._client or api_client(self._cluster)
-        headers = {"Content-Type": content_type, "User-Agent": "gpu-portal"}
+        headers = {"User-Agent": "gpu-portal"}
         client.update_params_for_auth(headers, [], ["BearerToken"], target, method, None)
+        return client, headers
+
+    def _send(
+        self, method: str, target: str, body: Any, content_type: str, timeout: tuple[float, float]
+    ) -> urllib3.BaseHTTPResponse:
+        from kubernetes.client import ApiException
+
+        client, headers = self._authorised(method, target)
+        headers["Content-Type"] = content_type
         try:
             url = client.configuration.host + target
             answer = client.call_api(method, url, headers, body, _request_timeout=timeout)

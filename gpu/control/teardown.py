@@ -1,6 +1,7 @@
 """Taking a run off the cluster. Nothing else gives entitlement back."""
 
 from contextlib import suppress
+from dataclasses import asdict
 from datetime import timedelta
 
 from django.utils import timezone
@@ -83,7 +84,8 @@ def _preserve(live: LiveRun, objects: list[Obj]) -> None:
     note_pods(run, live.scene(objects))
     try:
         if not any(map(node_is_lost, pods)):
-            run.log_tail = storable(live.log(pods, _KEPT))
+            kept = live.log(pods, _KEPT)
+            run.log_tail, run.log_marks = storable(kept.text), asdict(kept.marks)
             note_commit(live, pods)
     except ClusterError as error:
         # A job's log is its result, and is worth a short wait. None may keep a GPU for long.
@@ -92,14 +94,15 @@ def _preserve(live: LiveRun, objects: list[Obj]) -> None:
             raise
         run.log_tail = storable(f"The portal could not read the log: {error.message}\n")
     run.preserved_at = timezone.now()
-    run.save(update_fields=["log_tail", "preserved_at"])
+    run.save(update_fields=["log_tail", "log_marks", "preserved_at"])
 
 
 def _keep_last_words(live: LiveRun, objects: list[Obj]) -> None:
     """What it prints during its grace period tells whether it has checkpointed."""
     pods = [pod for pod in of_kind(objects, "Pod") if not node_is_lost(pod)]
     with suppress(ClusterError):
-        update_run(live.run, log_tail=storable(live.log(pods, _KEPT)) or live.run.log_tail)
+        if (kept := live.log(pods, _KEPT)).text:
+            update_run(live.run, log_tail=storable(kept.text), log_marks=asdict(kept.marks))
 
 
 def _finish(live: LiveRun) -> None:

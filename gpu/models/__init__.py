@@ -8,6 +8,7 @@ from gpu.models.grants import Grant
 from gpu.models.images import ReadyImage
 from gpu.models.nodes import NodeStatus
 from gpu.models.notices import Mute, Notice, Notification
+from gpu.models.passes import AppPass
 from gpu.models.products import Product
 from gpu.models.projects import Membership, NamespaceStatus, Project
 from gpu.models.requests import GrantRequest
@@ -22,6 +23,7 @@ from gpu.models.workloads import Workload, WorkloadEvent
 __all__ = [
     "Actor",
     "ApiToken",
+    "AppPass",
     "AuditEvent",
     "Cluster",
     "ClusterStatus",

@@ -57,6 +57,8 @@ class Run(models.Model):
     commit = models.CharField(max_length=64, blank=True)
     exit_code = models.IntegerField(null=True)
     log_tail = models.TextField(blank=True)
+    #: The `rules.logs.Marks` that go with it.
+    log_marks = models.JSONField(default=dict)
 
     class Meta:
         ordering = ["admitted_at"]

@@ -36,11 +36,13 @@ class WorkloadQuerySet(models.QuerySet["Workload"]):
         return self.filter(state=State.QUEUED).order_by("state_since", "id")
 
     def listed(self) -> Self:
-        return self.select_related("owner", "product", "run").defer("run__log_tail")
+        return self.select_related("owner", "product", "run").defer(
+            "run__log_tail", "run__log_marks"
+        )
 
     def in_full(self) -> Self:
         related = ("project__status", "project__cluster__status", "product", "owner", "run")
-        return self.select_related(*related).defer("run__log_tail")
+        return self.select_related(*related).defer("run__log_tail", "run__log_marks")
 
 
 class Workload(models.Model):

@@ -2,8 +2,10 @@ from allauth.account import views as account
 from django.urls import path
 
 from gpu.web import (
+    apps,
     health,
     launch,
+    logs,
     manifests,
     notices,
     projects,
@@ -38,7 +40,9 @@ urlpatterns = [
     path("projects/<slug:slug>/webhooks/<int:pk>/", webhooks.change, name="webhook"),
     path("projects/<slug:slug>/stream/", streams.stream, name="stream"),
     path("workloads/<uuid:pk>/", workloads.detail, name="workload"),
-    path("workloads/<uuid:pk>/log/", workloads.log, name="workload-log"),
+    path("workloads/<uuid:pk>/log/", logs.log, name="workload-log"),
+    path("workloads/<uuid:pk>/open/", apps.open_app, name="workload-open"),
+    path("workloads/<uuid:pk>/shell/", apps.shell, name="workload-shell"),
     path("workloads/<uuid:pk>/manifest/", workloads.manifest, name="workload-manifest"),
     path("workloads/<uuid:pk>/again/", launch.again, name="workload-again"),
     path("workloads/<uuid:pk>/edit/", launch.edit, name="workload-edit"),

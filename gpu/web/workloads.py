@@ -12,12 +12,12 @@ from django.views.decorators.http import require_POST
 
 from gpu.actions.drafts import manifest_of
 from gpu.actions.lifecycle import release_workload, start_workload, stop_workload
-from gpu.actions.logs import DEFAULT_LINES, MAX_LINES, read_log
 from gpu.actions.permissions import require_manager
 from gpu.models import Workload
-from gpu.rules.refusals import Paused, QuotaExceeded, Refusal, Unavailable
+from gpu.rules.refusals import Paused, QuotaExceeded
 from gpu.rules.states import FINISHED, State
 from gpu.rules.yamltext import to_yaml
+from gpu.web.apps import ways_in
 from gpu.web.context import actor_of, find_project, find_workload, in_project
 from gpu.web.refusals import flashing, forbidding
 from gpu.web.requests import grant_would_help
@@ -48,7 +48,7 @@ def index(request: HttpRequest, slug: str) -> HttpResponse:
 @login_required
 def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     workload = find_workload(request, pk)
-    context = _context(request, workload)
+    context = _context(request, workload) | ways_in(actor_of(request), workload)
     context["can_manage"] = workload.is_managed_by(actor_of(request), context["role"])
     workers = workload.definition.workers
     context["workers"] = [str(rank) for rank in range(workers)] if workers > 1 else []
@@ -56,29 +56,6 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         context["asked"] = workload.requests.open().first()
     context["events"] = workload.events.order_by("-id")[:_TIMELINE]
     return render(request, "workloads/detail.html", context)
-
-
-@login_required
-def log(request: HttpRequest, pk: UUID) -> HttpResponse:
-    """A part of the workload's page when htmx asks, and otherwise plain text."""
-    workload = find_workload(request, pk)
-    worker = request.GET.get("worker", "")[:4]
-    download = "download" in request.GET
-    try:
-        text = read_log(
-            workload,
-            tail=MAX_LINES if download else DEFAULT_LINES,
-            worker=int(worker) if worker.isdecimal() else None,
-            previous="previous" in request.GET,
-        )
-        problem, status = "", 200
-    except Refusal as refusal:
-        text, problem, status = "", refusal.detail, 503 if isinstance(refusal, Unavailable) else 404
-    if "HX-Request" in request.headers:
-        context = {"workload": workload, "text": text, "problem": problem}
-        return render(request, "workloads/_log.html", context)
-    response = HttpResponse(problem or text, "text/plain; charset=utf-8", status)
-    return _attached(response, f"{workload.name}.log") if download and not problem else response
 
 
 @login_required

@@ -5,6 +5,7 @@ import ssl
 import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from http.client import HTTPException, HTTPResponse
 from typing import Any, TypeVar
 from urllib.parse import parse_qs, urlencode, urlsplit
@@ -48,27 +49,39 @@ class Api:
             cursor = parse_qs(urlsplit(page["next"]).query)["cursor"]
 
     def read(self, route: str, **query: object) -> bytes:
-        given = {name: value for name, value in query.items() if value is not None}
-        return self._send(f"{route}?{urlencode(given, doseq=True)}".removesuffix("?"), None, {})
+        return self._send(_with_query(route, query), None, {})
+
+    def stream(self, route: str, **query: object) -> HTTPResponse:
+        """A successful response, still to be read."""
+        return self._open(_with_query(route, query), None, {})
 
     def post(self, route: str, body: Json, headers: Mapping[str, str] | None = None) -> Json:
         headers = {"Content-Type": "application/json", **(headers or {})}
         return self._parse(self._send(route, json.dumps(body).encode(), headers))
 
     def _send(self, route: str, body: bytes | None, headers: Mapping[str, str]) -> bytes:
+        with self._open(route, body, headers) as response, self._reaching():
+            return response.read()
+
+    def _open(self, route: str, body: bytes | None, headers: Mapping[str, str]) -> HTTPResponse:
         headers = {"Authorization": f"Bearer {self._token}", "User-Agent": "gpu-portal", **headers}
         request = urllib.request.Request(f"{self.url}/api/v1/{route}", body, headers)
+        with self._reaching():
+            response: HTTPResponse = self._opener.open(request, timeout=_TIMEOUT)
+            if response.status >= 300:
+                with response:
+                    raise self._failure(response, response.read())
+        return response
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
         try:
-            with self._opener.open(request, timeout=_TIMEOUT) as response:
-                content: bytes = response.read()
+            yield
         except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)
             if isinstance(cause, ssl.SSLCertVerificationError):
                 raise Failure(f"{self.url} is not trusted: {cause.verify_message}.") from error
             raise Unavailable(f"{self.url} does not answer: {cause}.") from error
-        if response.status >= 300:
-            raise self._failure(response, content)
-        return content
 
     def _failure(self, response: HTTPResponse, content: bytes) -> Failure:
         if response.headers.get_content_type() == "application/problem+json":
@@ -91,6 +104,11 @@ class Api:
         if not isinstance(document, dict):
             raise Failure(f"{self.url} does not answer as a GPU Portal does. Check the address.")
         return document
+
+
+def _with_query(route: str, query: Mapping[str, object]) -> str:
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{route}?{urlencode(given, doseq=True)}".removesuffix("?")
 
 
 def patiently(request: Callable[[], T], patience: float) -> T:

@@ -2,16 +2,19 @@
 
 import secrets
 import sys
+import time
 from functools import partial
 from typing import TextIO
 
-from gpu.rules.states import Reason
+from gpu.rules.states import Reason, State
 from portal.client.api import Api, Json, patiently
 from portal.client.errors import Exit, Unavailable
-from portal.client.following import LogFollower, watch
+from portal.client.following import follow_log
 from portal.client.signals import Signalled, Signals
 from portal.client.terminal import print_json, say
 
+#: Seconds between two looks at a job's state.
+_LOOK_EVERY = 1
 _ENDINGS = {
     Reason.DEADLINE_EXCEEDED: Exit.OUT_OF_TIME,
     Reason.REJECTED_BY_CLUSTER: Exit.REJECTED,
@@ -63,13 +66,24 @@ def status_line(workload: Json) -> str:
 
 
 def _see_through(api: Api, job: Json, patience: float, output: TextIO) -> Json:
-    log, told = LogFollower(api, patience), None
-    for seen in watch(api, job, patience):
-        # The log first, so that the word on how it ended comes last.
-        output.buffer.write(log.read_on(seen))
+    look = partial(patiently, partial(api.get, f"workloads/{job['id']}/"), patience)
+    say(status_line(job))
+    looked_at = time.monotonic()
+    for text in follow_log(api, job, patience, whole=True):
+        output.buffer.write(text.encode())
         output.flush()
-        news = seen["state"], seen["reason"], seen["stale"]
-        if news != told:
-            say(status_line(seen))
-        told = news
-    return seen
+        if time.monotonic() - looked_at >= _LOOK_EVERY:
+            seen, looked_at = look(), time.monotonic()
+            # The word on how it ended comes after the whole log.
+            if _news(seen) != _news(job) and not _is_over(seen):
+                say(status_line(job := seen))
+    say(status_line(job := look()))
+    return job
+
+
+def _news(workload: Json) -> tuple[str, str, bool]:
+    return workload["state"], workload["reason"], workload["stale"]
+
+
+def _is_over(workload: Json) -> bool:
+    return bool(workload["finished"] or workload["state"] == State.STOPPED)

@@ -202,13 +202,16 @@ class Sandbox:
 
     def _django_environment(self) -> dict[str, str]:
         secret = self.ground.directory.secret
+        url = portal_processes.address(self._host, self._port)
         return {
             "DJANGO_SETTINGS_MODULE": "portal.settings",
             "DATABASE_URL": self.database(),
             "REDIS_URL": self.redis(),
             "SECRET_KEY": secret("secret-key"),
             "ENCRYPTION_KEYS": secret("encryption-key", lambda: Fernet.generate_key().decode()),
-            "PORTAL_URL": portal_processes.address(self._host, self._port),
+            "PORTAL_URL": url,
+            # Browsers resolve every name under localhost to this machine by themselves.
+            "APPS_DOMAIN": "localhost" if LOOPBACK in url else "",
         }
 
     def _kubeconfig(self) -> Path:

@@ -4,11 +4,16 @@ import tempfile
 from pathlib import Path
 
 from portal.sandbox.stack import Sandbox
-from tests.bench import launch, report, startup, visibility
+from tests.bench import gateway, launch, report, startup, visibility
 from tests.bench.portal import Portal
 
 #: A measure is a function from the portal to its figures.
-MEASURES = {"launch": launch.measure, "visibility": visibility.measure, "startup": startup.measure}
+MEASURES = {
+    "launch": launch.measure,
+    "visibility": visibility.measure,
+    "startup": startup.measure,
+    "gateway": gateway.measure,
+}
 
 
 def main() -> None:

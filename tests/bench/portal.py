@@ -29,6 +29,7 @@ class Portal:
         demo = sandbox.portal(samples=False)
         self.url: str = demo["url"]
         self.users: dict[str, dict[str, str]] = demo["users"]
+        self.environment = sandbox.environment()
         self.kube = sandbox.cluster().api
         self._watcher = sandbox.children["watcher"]
         self._http = http
@@ -47,8 +48,8 @@ class Portal:
     def preview(self, name: str) -> list[Object]:
         return self._call("POST", "workloads/preview/", {**LAUNCH, "name": name})["objects"]
 
-    def launch(self, name: str) -> str:
-        return self._call("POST", "workloads/", {**LAUNCH, "name": name})["id"]
+    def launch(self, name: str, **fields: object) -> str:
+        return self._call("POST", "workloads/", {**LAUNCH, "name": name, **fields})["id"]
 
     def release(self, workload: str) -> None:
         self._call("POST", f"workloads/{workload}/release/")

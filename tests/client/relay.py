@@ -32,15 +32,27 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append((self.command, self.path))
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {k: v for k, v in self.headers.items() if k.lower() in _PASSED_ON}
-        reply = self.server.portal.request(self.command, self.path, content=body, headers=headers)
-        if (reply := self.server.tamper(reply)) is None:
-            return
+        with self.server.portal.stream(
+            self.command, self.path, content=body, headers=headers
+        ) as reply:
+            if reply.headers["content-type"] != "text/event-stream":
+                reply.read()
+            if (reply := self.server.tamper(reply)) is not None:
+                self._pass_on(reply)
+
+    def _pass_on(self, reply):
         self.send_response(reply.status_code)
         for name in {"content-type", "location"} & set(reply.headers):
             self.send_header(name, reply.headers[name])
-        self.send_header("Content-Length", str(len(reply.content)))
+        if reply.is_closed:
+            self.send_header("Content-Length", str(len(reply.content)))
         self.end_headers()
-        self.wfile.write(reply.content)
+        whole = reply.is_closed
+        for chunk in reply.iter_bytes():
+            # An outage cuts a stream that is open.
+            if not whole and self.server.tamper(reply) is not reply:
+                return
+            self.wfile.write(chunk)
 
     def do_POST(self):
         self.do_GET()

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from portal.client import credentials
 from portal.client.api import PATIENCE, Api
-from portal.client.following import MAX_LINES, LogFollower, watch
+from portal.client.following import MAX_LINES, follow_log
 from portal.client.lookup import find_workload
 from portal.client.options import add_workload
 
@@ -17,18 +17,21 @@ def logs_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--tail", type=_lines, default=1000, metavar="N", help="the last N lines; 1000 by default"
     )
+    parser.add_argument("--worker", type=int, metavar="N", help="a job's worker, from 0")
+    parser.add_argument("--previous", action="store_true", help="from before the last restart")
 
 
 def logs(options: Namespace) -> None:
     api = Api(credentials.current())
     workload = find_workload(api, options.workload, options.project)
-    if not options.follow:
-        _print(api.read(f"workloads/{workload['id']}/logs/", tail=options.tail), options.json)
+    query = {"tail": options.tail, "worker": options.worker}
+    # The log from before a restart has nothing more to come.
+    if options.previous or not options.follow:
+        route = f"workloads/{workload['id']}/logs/"
+        _print(api.read(route, **query, previous=options.previous or None), options.json)
         return
-    log = LogFollower(api, PATIENCE, backlog=options.tail)
-    for seen in watch(api, workload, PATIENCE):
-        if text := log.read_on(seen):
-            _print(text, options.json)
+    for text in filter(None, follow_log(api, workload, PATIENCE, **query)):
+        _print(text.encode(), options.json)
 
 
 def _print(text: bytes, as_json: bool) -> None:

@@ -1,0 +1,195 @@
+"""Following one worker's log through restarts and retries, until the workload is over."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db import InterfaceError, OperationalError
+
+from gpu.actions.logs import MAX_BYTES, MAX_LINES
+from gpu.actions.visitors import Visitor, briefly, keep_checking, visible_workload
+from gpu.cluster.errors import ClusterError
+from gpu.cluster.logs import LogReader
+from gpu.cluster.runs import LiveRun, Source
+from gpu.models import Run, Workload
+from gpu.rules.logs import Cursor, Marks, Piece, Skipper, Tail, text_of
+from gpu.rules.refusals import Refusal
+from gpu.rules.states import State
+
+#: Some runtimes give many lines one time, and a cursor must count those before the tail too.
+_MARGIN = 1000
+#: Seconds between two looks at a workload whose log is not being read.
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.1, 1
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    #: Where to carry on from.
+    cursor: Cursor
+
+
+@dataclass(frozen=True)
+class Notice:
+    """The portal's own remark, such as that lines are missing."""
+
+    text: str
+
+
+class Quiet:
+    """Nothing has happened for a moment."""
+
+
+class End:
+    """The workload is over. A stream that stops without this can be taken up again."""
+
+
+Event = Text | Notice | Quiet | End
+
+
+class Follower:
+    def __init__(
+        self,
+        visitor: Visitor,
+        workload: Workload,
+        *,
+        worker: int | None = None,
+        tail: int | None = None,
+        after: Cursor | None = None,
+    ) -> None:
+        """It starts after a cursor, or with the last `tail` lines, or else at the beginning."""
+        self._visitor, self._pk, self._worker = visitor, workload.pk, worker
+        self._cursor, self._tail = after or Cursor(), None if after else tail
+        self._finished: set[str] = set()
+        self._has_complained = self._saw_containers = False
+        # With room for one, a slow reader holds the kubelet back and nothing piles up here.
+        self._events: asyncio.Queue[Event] = asyncio.Queue(1)
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        tasks = [
+            asyncio.create_task(self._follow()),
+            asyncio.create_task(keep_checking(lambda: briefly(self._workload))),
+        ]
+        try:
+            event: Event = Quiet()
+            while not isinstance(event, End):
+                yield event
+                for task in tasks:
+                    if task.done():
+                        task.result()
+                try:
+                    async with asyncio.timeout(1):
+                        event = await self._events.get()
+                except TimeoutError:
+                    event = Quiet()
+            yield event
+        except Refusal as refusal:
+            yield Notice(refusal.detail)
+        except (OperationalError, InterfaceError):
+            yield Notice("The portal's database is down.")
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _workload(self) -> Workload:
+        return visible_workload(self._visitor.actor(), self._pk)
+
+    def _look(self) -> Run | LiveRun | End | None:
+        """The run that is over, or the one that may have pods; or that there is or will be none."""
+        workload = self._workload()
+        if workload.finished or workload.state == State.STOPPED:
+            return Run.objects.get(pk=workload.run_id) if workload.run_id else End()
+        run = workload.run
+        return LiveRun(workload) if run and run.may_have_pods and not run.ended_at else None
+
+    async def _follow(self) -> None:
+        wait = _SHORTEST_WAIT
+        async with aclosing(LogReader()) as reader:
+            while not isinstance(found := await briefly(self._look), Run | End):
+                before = self._cursor, len(self._finished)
+                try:
+                    await (self._follow_pods(reader, found, wait) if found else asyncio.sleep(wait))
+                    self._has_complained = False
+                except ClusterError as error:
+                    if not self._has_complained:
+                        await self._remark(f"The log cannot be read right now. {error.message}")
+                    self._has_complained = True
+                    await asyncio.sleep(wait)
+                if found is None:
+                    self._tail = None
+                moved = before != (self._cursor, len(self._finished))
+                wait = _SHORTEST_WAIT if moved else min(1.25 * wait, _LONGEST_WAIT)
+        if isinstance(found, Run):
+            await self._send_kept(found)
+        await self._events.put(End())
+
+    async def _follow_pods(self, reader: LogReader, live: LiveRun, wait: float) -> None:
+        sources = await reader.sources(live, self._worker or 0)
+        self._saw_containers |= bool(sources)
+        if self._tail is not None:
+            await self._send_backlog(reader, live, sources, self._tail)
+            self._tail = None
+        for source in sources:
+            if source.container_id not in self._finished:
+                await self._send_rest(reader, live, source)
+                # One that was running is read once more, as its stream may only have been cut.
+                if not source.is_running:
+                    self._finished.add(source.container_id)
+        await reader.await_change(live, wait)
+
+    async def _send_backlog(
+        self, reader: LogReader, live: LiveRun, sources: list[Source], lines: int
+    ) -> None:
+        # If it has only just restarted, what matters is how the last attempt went.
+        for source in reversed(sources):
+            tail, cursor = Tail(lines, MAX_BYTES), Cursor()
+            async with aclosing(reader.read(live, source, lines=lines + _MARGIN)) as batches:
+                async for batch in batches:
+                    tail.add(batch)
+                    cursor = cursor.after(batch)
+            if tail.pieces:
+                self._cursor = cursor
+                await self._events.put(Text(text_of(tail.pieces), cursor))
+                return
+
+    async def _send_rest(self, reader: LogReader, live: LiveRun, source: Source) -> None:
+        start, skipper = self._cursor, Skipper(self._cursor)
+        since = start.moment - timedelta(seconds=1) if start.at else None
+        # The line at the cursor should come again, if it was this container that wrote it.
+        expected = bool(since and source.started_at and source.started_at <= since)
+        async with aclosing(reader.read(live, source, since=since, follow=True)) as batches:
+            async for batch in batches:
+                if expected and batch[0].at > start.at:
+                    await self._remark("Lines are missing here: the log was rotated.")
+                expected = False
+                await self._send(skipper.unseen(batch))
+
+    async def _send_kept(self, run: Run) -> None:
+        marks = Marks(**run.log_marks)
+        if not marks.spans and run.log_tail:
+            # With no times, this is the portal's own word on why there is no log.
+            await self._remark(run.log_tail.strip())
+            return
+        if marks.worker != (self._worker or 0):
+            if self._worker is not None:
+                if not self._saw_containers:
+                    await self._remark(f"Only the log of worker {marks.worker} was kept.")
+                return
+            await self._remark(f"Worker {marks.worker} failed. This is its log.")
+            self._cursor = Cursor()
+        tail = Tail(self._tail or MAX_LINES, MAX_BYTES)
+        tail.add(marks.pieces(run.log_tail))
+        if marks.is_cut and not tail.is_cut and tail.pieces[0].at > self._cursor.at:
+            await self._remark("Only the end of the log was kept.")
+        await self._send(Skipper(self._cursor).unseen(tail.pieces))
+
+    async def _send(self, pieces: Iterable[Piece]) -> None:
+        if batch := list(pieces):
+            self._cursor = self._cursor.after(batch)
+            await self._events.put(Text(text_of(batch), self._cursor))
+
+    async def _remark(self, text: str) -> None:
+        await self._events.put(Notice(text))

@@ -1,0 +1,109 @@
+"""Who is at the other end of a connection that may outlast their right to it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, NoReturn, TypeVar
+from uuid import UUID
+
+from django.contrib.auth import get_user
+from django.contrib.sessions.backends.db import SessionStore
+from django.db import InterfaceError, OperationalError, connection
+from django.http import HttpRequest
+from django.utils import timezone
+
+from gpu.models import Actor, ApiToken, Door, User, Workload
+from gpu.rules.refusals import Forbidden, Refusal
+
+T = TypeVar("T")
+
+#: Seconds between two checks of an open connection.
+RECHECK = 2
+#: How many checks in a row may find the database down. Nothing can be revoked meanwhile.
+_BLIND_CHECKS = 3
+#: A token's last use is recorded this coarsely, so that polling writes nothing.
+_USE_RESOLUTION = timedelta(minutes=5)
+_NEEDED = [
+    *("expires_at", "last_used_at", "read_only", "project"),
+    *("user__username", "user__is_active", "user__is_staff"),
+]
+
+_threads = ThreadPoolExecutor(4, "visitors")
+
+
+class NotSignedIn(Refusal):
+    code = "not_authenticated"
+
+
+class NotFound(Refusal):
+    code = "not_found"
+
+    def __init__(self) -> None:
+        super().__init__("There is no such thing, or it is not yours to see.")
+
+
+def valid_token(secret: str) -> ApiToken:
+    tokens = ApiToken.objects.select_related("user").only(*_NEEDED)
+    token = tokens.filter(digest=ApiToken.digest_of(secret)).first()
+    if token is None or not token.user.is_active:
+        raise NotSignedIn("This token is not valid. It may have been revoked.")
+    if token.is_expired:
+        raise NotSignedIn("This token has expired. Make a new one.")
+    now = timezone.now()
+    if token.last_used_at is None or now - token.last_used_at > _USE_RESOLUTION:
+        ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
+    return token
+
+
+@dataclass(frozen=True)
+class Visitor:
+    """An API token or a portal session, as it was shown, so that it can be checked again."""
+
+    token: str = field(default="", repr=False)
+    session_key: str = field(default="", repr=False)
+
+    def actor(self, *, writing: bool = False) -> Actor:
+        if self.token:
+            token = valid_token(self.token)
+            if writing and token.read_only:
+                raise Forbidden("This token is read-only.")
+            return Actor(token.user, Door.API, token.project_id)
+        # Django's own check, which also knows of changed passwords and closed accounts.
+        request = HttpRequest()
+        request.session = SessionStore(self.session_key)
+        if not isinstance(user := get_user(request), User):
+            raise NotSignedIn("You are not signed in.")
+        return Actor(user, Door.WEB)
+
+
+def visible_workload(actor: Actor, pk: UUID) -> Workload:
+    if workload := Workload.objects.visible_to(actor).in_full().filter(pk=pk).first():
+        return workload
+    raise NotFound
+
+
+async def briefly(query: Callable[..., T], *args: Any) -> T:
+    """Use the database from a stream, which must not keep a connection."""
+
+    def run() -> T:
+        try:
+            return query(*args)
+        finally:
+            connection.close()
+
+    return await asyncio.get_running_loop().run_in_executor(_threads, run)
+
+
+async def keep_checking(check: Callable[[], Awaitable[object]]) -> NoReturn:
+    """Ends only by raising the refusal that `check` comes to."""
+    blind = 0
+    while True:
+        await asyncio.sleep(RECHECK)
+        try:
+            await check()
+            blind = 0
+        except (OperationalError, InterfaceError):
+            if (blind := blind + 1) > _BLIND_CHECKS:
+                raise

@@ -1,0 +1,27 @@
+import asyncio
+from contextlib import suppress
+from uuid import UUID
+
+from django.db import InterfaceError, OperationalError
+
+from gpu.actions.apps import ACTIVITY_RESOLUTION, note_activity
+from gpu.actions.visitors import briefly
+
+
+class Activity:
+    """Records that somebody is at work in a run, without making them wait for that."""
+
+    def __init__(self) -> None:
+        self._lately: dict[UUID, asyncio.Task[None]] = {}
+
+    def note(self, run_id: UUID | None) -> None:
+        if run_id and run_id not in self._lately:
+            self._lately[run_id] = asyncio.create_task(self._record(run_id))
+
+    async def _record(self, run_id: UUID) -> None:
+        try:
+            with suppress(OperationalError, InterfaceError):
+                await briefly(note_activity, run_id)
+            await asyncio.sleep(ACTIVITY_RESOLUTION.total_seconds())
+        finally:
+            del self._lately[run_id]

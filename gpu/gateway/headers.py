@@ -1,0 +1,79 @@
+"""What may pass between a visitor and a container, which trust neither each other nor the rest."""
+
+import re
+
+from django.conf import settings
+from multidict import CIMultiDict
+
+from gpu.gateway.calls import Call, RawHeaders
+
+API_TOKEN = re.compile(r"gpup_[\w-]{43}")
+
+_OURS = "gpu-portal-"
+_HOP_BY_HOP = "connection|keep-alive|te|trailer|transfer-encoding|upgrade|(proxy|sec-websocket)-.*"
+_NOT_INWARDS = re.compile(rf"{_HOP_BY_HOP}|cookie|expect|forwarded|x[-_]forwarded[-_].*|x-real-ip")
+# `Clear-Site-Data` reaches sibling hosts, and a proxy in front of the portal obeys `X-Accel-`.
+_NOT_OUTWARDS = re.compile(rf"{_HOP_BY_HOP}|alt-svc|clear-site-data|date|server|x-accel-.*")
+
+
+def _is_secure() -> bool:
+    return str(settings.PORTAL_URL).startswith("https:")
+
+
+def cookie_name(purpose: str) -> str:
+    """With this prefix, a browser lets no other host set the cookie."""
+    return f"{'__Host-' if _is_secure() else ''}{_OURS}{purpose}"
+
+
+def set_cookie(purpose: str, value: str, seconds: int) -> tuple[bytes, bytes]:
+    cookie = f"{cookie_name(purpose)}={value}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax"
+    return b"set-cookie", f"{cookie}{'; Secure' if _is_secure() else ''}".encode()
+
+
+def inwards(call: Call) -> CIMultiDict[str]:
+    headers = CIMultiDict(
+        (name, value)
+        for name, value in call.headers.items()
+        if not (_NOT_INWARDS.fullmatch(name.lower()) or API_TOKEN.search(value))
+    )
+    if cookies := _cookies_of_the_app(call):
+        headers["Cookie"] = "; ".join(cookies)
+    headers["X-Forwarded-Proto"] = "https" if _is_secure() else "http"
+    headers["X-Forwarded-Host"] = call.headers["host"]
+    if client := call.scope.get("client"):
+        headers["X-Forwarded-For"] = client[0]
+    return headers
+
+
+def outwards(headers: RawHeaders, *, with_length: bool = True) -> list[tuple[bytes, bytes]]:
+    passed = [(b"x-accel-buffering", b"no")]
+    for name, value in headers:
+        name = name.lower()
+        if name == b"set-cookie":
+            if cookie := _for_this_host(value):
+                passed.append((name, cookie))
+        elif name == b"content-length" and not with_length:
+            continue
+        elif not _NOT_OUTWARDS.fullmatch(name.decode("latin-1")):
+            passed.append((name, value))
+    return passed
+
+
+def _cookies_of_the_app(call: Call) -> list[str]:
+    # A browser never sends the portal's cookies here, but a script with one jar may. Alone, the
+    # CSRF cookie is that of a tenant's own Django site.
+    portal = [settings.SESSION_COOKIE_NAME, settings.CSRF_COOKIE_NAME]
+    withheld = portal if settings.SESSION_COOKIE_NAME in call.cookies else []
+    pairs = (pair.strip() for line in call.headers.getall("cookie", []) for pair in line.split(";"))
+    named = ((pair.partition("=")[0].strip(), pair) for pair in pairs if pair)
+    return [pair for name, pair in named if name not in withheld and _OURS not in name]
+
+
+def _for_this_host(cookie: bytes) -> bytes:
+    pair, *attributes = cookie.split(b";")
+    # A cookie with no name is sent back as its value alone, which can then pose as any cookie.
+    name = pair.partition(b"=")[0].strip()
+    if not name or _OURS.encode() in name.lower():
+        return b""
+    kept = (each for each in attributes if each.partition(b"=")[0].strip().lower() != b"domain")
+    return b";".join([pair, *kept])

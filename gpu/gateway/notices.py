@@ -1,0 +1,70 @@
+"""What the gateway says itself: a page to a browser, and a problem document to a script."""
+
+import json
+from http import HTTPStatus
+from uuid import UUID
+
+from django.conf import settings
+from django.template.loader import render_to_string
+from django.urls import reverse
+
+from gpu.gateway.calls import Call, RawHeaders
+from gpu.rules.refusals import Refusal
+
+_NOTICES = {
+    "invalid": (400, "Not understood"),
+    "not_authenticated": (401, "Not signed in"),
+    "bad_ticket": (403, "This link does not work"),
+    "forbidden": (403, "Not allowed"),
+    "not_found": (404, "Not found"),
+    "invalid_state": (409, "Nothing to open"),
+    "not_running": (409, "It is not running"),
+    "not_answering": (502, "It does not answer"),
+    "port_forward_denied": (502, "The portal may not reach it"),
+    "cluster_unavailable": (503, "The cluster cannot be reached"),
+    "database_unavailable": (503, "The portal is in trouble"),
+    "simulated_nodes": (503, "Nothing really runs here"),
+    "starting": (503, "It is not running yet"),
+}
+#: The page loads itself again, since these pass by themselves.
+_PASSING = ("starting", "not_answering", "cluster_unavailable", "database_unavailable")
+_PRIVATE = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
+
+
+class Trouble(Refusal):
+    """The visitor is welcome, and the app cannot be reached."""
+
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(detail)
+        self.code = code
+
+
+async def refuse(call: Call, refusal: Refusal, workload_id: UUID | None = None) -> None:
+    status, title = _NOTICES[refusal.code]
+    headers = [*_PRIVATE, *([(b"www-authenticate", b"Bearer")] if status == 401 else [])]
+    if not call.wants_page:
+        problem = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
+        body = json.dumps(problem | {"code": refusal.code, "detail": refusal.detail})
+        headers.append((b"content-type", b"application/problem+json"))
+        return await call.answer(status, headers, body.encode())
+    portal = settings.PORTAL_URL
+    context = {
+        "title": title,
+        "detail": refusal.detail,
+        "is_passing": refusal.code in _PASSING,
+        "portal_url": portal,
+        "workload_path": workload_id and reverse("workload", args=[workload_id]),
+    }
+    policy = f"default-src 'none'; style-src {portal}; img-src {portal}; frame-ancestors 'none'"
+    headers += [
+        (b"content-type", b"text/html; charset=utf-8"),
+        (b"content-security-policy", policy.encode()),
+    ]
+    # In the demo that page is what "Open" is meant to show.
+    status = 200 if refusal.code == "simulated_nodes" else status
+    page = render_to_string("apps/notice.html", context)
+    return await call.answer(status, headers, page.encode())
+
+
+async def redirect(call: Call, url: str, headers: RawHeaders = ()) -> None:
+    await call.answer(302, [*_PRIVATE, (b"location", url.encode()), *headers])

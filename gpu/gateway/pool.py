@@ -1,0 +1,40 @@
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import aiohttp
+
+from gpu.cluster.apps import Target, client_for
+from gpu.gateway.relay import catch_declined
+
+#: Seconds between two looks at whether a pod's client is still in use.
+_LINGER = 60
+
+
+class Pool:
+    """A client for each pod that is in use. None is shared, so no connection can go astray."""
+
+    def __init__(self) -> None:
+        self._clients: dict[Target, tuple[aiohttp.ClientSession, asyncio.Task[None]]] = {}
+        self._users: Counter[Target] = Counter()
+        self._used: set[Target] = set()
+
+    @contextmanager
+    def client(self, target: Target) -> Iterator[aiohttp.ClientSession]:
+        if target not in self._clients:
+            client = client_for(target, middlewares=[catch_declined])
+            self._clients[target] = client, asyncio.create_task(self._retire(target, client))
+        self._users[target] += 1
+        try:
+            yield self._clients[target][0]
+        finally:
+            self._users[target] -= 1
+            self._used.add(target)
+
+    async def _retire(self, target: Target, client: aiohttp.ClientSession) -> None:
+        async with client:
+            while self._users[target] or target in self._used:
+                self._used.discard(target)
+                await asyncio.sleep(_LINGER)
+            del self._clients[target], self._users[target]

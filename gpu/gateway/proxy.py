@@ -1,0 +1,101 @@
+"""What happens at a workload's own origin."""
+
+from functools import partial
+from uuid import UUID
+
+import aiohttp
+from django.conf import settings
+
+from gpu.actions.apps import ENTRANCE, origin_of
+from gpu.actions.shells import Simulated
+from gpu.actions.visitors import NotSignedIn, keep_checking
+from gpu.cluster.apps import Target
+from gpu.cluster.errors import ClusterError
+from gpu.gateway import admission, headers
+from gpu.gateway.activity import Activity
+from gpu.gateway.calls import Call, until_one_ends
+from gpu.gateway.notices import Trouble
+from gpu.gateway.pool import Pool
+from gpu.gateway.relay import relay_request, relay_socket
+from gpu.models import Workload
+from gpu.rules.apps import message_is_work, request_is_work
+from gpu.rules.refusals import Invalid, Refusal, Unavailable
+from gpu.rules.states import ACTIVE, State
+
+
+class Proxy:
+    def __init__(self, activity: Activity) -> None:
+        self._activity, self._doorkeeper, self._pool = activity, admission.Doorkeeper(), Pool()
+
+    async def serve(self, call: Call, workload_id: UUID) -> None:
+        if not call.target.startswith("/"):
+            raise Invalid({"path": "A path starts with a slash."})
+        if call.path == ENTRANCE:
+            return await admission.enter(call, workload_id)
+        try:
+            claim = admission.Claim.of(call, workload_id)
+            admission.require_origin(call, origin_of(workload_id), by_cookie=not claim.token)
+            welcome = await self._doorkeeper.admit(claim)
+        except NotSignedIn:
+            if call.wants_page and not call.bearer:
+                return await admission.send_to_portal(call, workload_id)
+            raise
+        workload, target = welcome.workload, _reachable(welcome)
+        try:
+            return await until_one_ends(
+                self._relay(
+                    call, workload, target, deliberate=bool(claim.token) or call.wants_page
+                ),
+                keep_checking(partial(self._doorkeeper.admit, claim)),
+            )
+        except (ClusterError, aiohttp.ClientError, OSError) as error:
+            raise _explained(error, workload, target) from error
+
+    async def _relay(
+        self, call: Call, workload: Workload, target: Target, deliberate: bool
+    ) -> None:
+        def on_progress() -> None:
+            if request_is_work(workload.kind, call.method, call.path, deliberate=deliberate):
+                self._activity.note(workload.run_id)
+
+        def on_message(message: bytes) -> None:
+            if message_is_work(workload.kind, call.path, message):
+                self._activity.note(workload.run_id)
+
+        passed = headers.inwards(call)
+        passed.update(target.credentials)
+        with self._pool.client(target) as client:
+            if call.is_socket:
+                await relay_socket(call, client, passed, on_message)
+            else:
+                await relay_request(call, client, passed, on_progress)
+
+
+def _reachable(welcome: admission.Welcome) -> Target:
+    workload = welcome.workload
+    if settings.SIMULATED_NODES and workload.state == State.RUNNING:
+        raise Simulated(
+            "The GPU nodes here are simulated, so no container really runs. You have been let in, "
+            f"and on a real cluster this address would show {workload.name} itself."
+        )
+    if welcome.target is None:
+        code = "starting" if workload.state in (State.QUEUED, *ACTIVE) else "not_running"
+        raise Trouble(code, f"{workload.name} is {workload.state}. {workload.message}")
+    return welcome.target
+
+
+def _explained(error: Exception, workload: Workload, target: Target) -> Refusal:
+    if not isinstance(error, ClusterError) or error.status == 404:
+        return Trouble(
+            "not_answering",
+            f"{workload.name} does not answer on port {target.port}. It may be restarting, "
+            "and its log may say why.",
+        )
+    if error.status in (403, 422) and not target.is_direct:
+        return Trouble(
+            "port_forward_denied",
+            "This cluster does not let the portal forward ports. Ask "
+            f"{workload.project.cluster.contact} to grant it pods/portforward. "
+            f"The cluster said: {error.message}",
+        )
+    return Unavailable(f"{workload.name} cannot be reached right now. {error.message}")

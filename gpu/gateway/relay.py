@@ -1,0 +1,140 @@
+"""Passing a call on. Each side is read only as fast as the other takes it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
+
+from gpu.cluster.apps import BASE
+from gpu.gateway.calls import Call, Message, RawHeaders, until_one_ends
+from gpu.gateway.headers import outwards
+
+_MAX_MESSAGE = 64 * 2**20
+_MAX_EXCUSE = 2**16
+
+
+class Declined(Exception):
+    """The app answered a WebSocket's handshake with an ordinary response."""
+
+    def __init__(self, status: int, headers: RawHeaders, body: bytes) -> None:
+        self.status, self.headers, self.body = status, headers, body
+
+
+async def catch_declined(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """Before aiohttp can follow a redirect, or drop the body."""
+    response, upgrading = await send(request), "Upgrade" in request.headers
+    ordinary = 200 <= response.status < 600
+    if response.status == 101 if upgrading else ordinary:
+        return response
+    async with response:
+        if not ordinary:
+            raise aiohttp.ClientError(f"It answered with status {response.status}.")
+        body = b""
+        while len(body) < _MAX_EXCUSE and (chunk := await response.content.readany()):
+            body += chunk
+        raise Declined(response.status, response.raw_headers, body)
+
+
+async def relay_request(
+    call: Call,
+    client: aiohttp.ClientSession,
+    headers: CIMultiDict[str],
+    on_progress: Callable[[], None],
+) -> None:
+    parts: asyncio.Queue[Message] = asyncio.Queue(1)
+    has_body = "transfer-encoding" in call.headers or headers.get("content-length", "0") != "0"
+
+    async def listen() -> None:
+        while (message := await call.receive())["type"] == "http.request":
+            await parts.put(message)
+
+    async def body() -> AsyncIterator[bytes]:
+        # It ends with its last part and no wait, or a quick answer would cost the connection.
+        more = True
+        while more:
+            part = await parts.get()
+            more = part.get("more_body", False)
+            if chunk := part.get("body"):
+                on_progress()
+                yield chunk
+
+    async def exchange() -> None:
+        async with client.request(
+            call.method,
+            _url(call),
+            headers=headers,
+            data=body() if has_body else None,
+            allow_redirects=False,
+        ) as response:
+            on_progress()
+            status = response.status
+            passed = outwards(response.raw_headers, with_length=status not in (204, 304))
+            await call.send({"type": "http.response.start", "status": status, "headers": passed})
+            async for chunk in response.content.iter_any():
+                on_progress()
+                await call.send({"type": "http.response.body", "body": chunk, "more_body": True})
+        await call.send({"type": "http.response.body"})
+
+    await until_one_ends(exchange(), listen())
+
+
+async def relay_socket(
+    call: Call,
+    client: aiohttp.ClientSession,
+    headers: CIMultiDict[str],
+    on_message: Callable[[bytes], None],
+) -> None:
+    await call.receive()
+    try:
+        app = await client.ws_connect(
+            _url(call),
+            headers=headers,
+            protocols=call.scope["subprotocols"],
+            max_msg_size=_MAX_MESSAGE,
+        )
+    except Declined as declined:
+        passed = outwards(declined.headers, with_length=False)
+        return await call.answer(declined.status, passed, declined.body)
+    # What the app is told, unless the visitor closes with words of its own.
+    farewell: Message = {"code": 1001}
+
+    async def to_app() -> None:
+        nonlocal farewell
+        while (message := await call.receive())["type"] == "websocket.receive":
+            if (text := message.get("text")) is not None:
+                on_message(text.encode())
+                await app.send_str(text)
+            else:
+                on_message(message["bytes"])
+                await app.send_bytes(message["bytes"])
+        farewell = message
+
+    async def to_visitor() -> None:
+        kinds = {aiohttp.WSMsgType.TEXT: "text", aiohttp.WSMsgType.BINARY: "bytes"}
+        while (message := await app.receive()).type in kinds:
+            await call.send({"type": "websocket.send", kinds[message.type]: message.data})
+        said_goodbye = message.type is aiohttp.WSMsgType.CLOSE
+        code, reason = (message.data, message.extra) if said_goodbye else (1011, "")
+        await call.send({"type": "websocket.close", "code": _sendable(code), "reason": reason})
+
+    try:
+        await call.send({"type": "websocket.accept", "subprotocol": app.protocol})
+        await until_one_ends(to_app(), to_visitor())
+    finally:
+        reason = (farewell.get("reason") or "").encode()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(app.close(code=_sendable(farewell["code"]), message=reason), 1)
+
+
+def _sendable(code: int) -> int:
+    """Some codes only report on a close, and may not be sent in one."""
+    return {0: 1000, 1005: 1000, 1006: 1011, 1015: 1011}.get(code, code)
+
+
+def _url(call: Call) -> URL:
+    return URL(BASE + call.target, encoded=True)

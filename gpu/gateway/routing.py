@@ -1,0 +1,71 @@
+"""The outermost ASGI app. Nothing of the portal's is ever served under the apps' domain."""
+
+import asyncio
+import re
+from collections.abc import Awaitable
+from contextlib import suppress
+from uuid import UUID
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError
+from django.http.request import split_domain_port
+
+from gpu.actions.visitors import NotFound
+from gpu.gateway.activity import Activity
+from gpu.gateway.calls import App, Call, Message, Receive, Send
+from gpu.gateway.notices import Trouble, refuse
+from gpu.gateway.proxy import Proxy
+from gpu.gateway.shells import serve_shell
+from gpu.rules.refusals import Refusal
+
+_ID = "([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
+_SHELL = re.compile(f"/api/v1/workloads/{_ID}/shell/")
+_POLICY_VIOLATION, _INTERNAL_ERROR = 1008, 1011
+
+
+class Gateway:
+    def __init__(self, portal: App) -> None:
+        self._portal = portal
+        self._activity = Activity()
+        self._proxy = Proxy(self._activity)
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        label = _label_in(scope)
+        if label is None and scope["type"] != "websocket":
+            return await self._portal(scope, receive, send)
+        call = Call(scope, receive, send)
+        found = _SHELL.fullmatch(call.path) if label is None else re.fullmatch(_ID, label)
+        if not found:
+            return await refuse(call, NotFound())
+        pk = UUID(found[1])
+        serving = self._proxy.serve(call, pk) if label else serve_shell(call, pk, self._activity)
+        # Sending to a WebSocket that has gone raises an OSError.
+        with suppress(OSError):
+            await _explaining(call, pk, serving)
+        return None
+
+
+def _label_in(scope: Message) -> str | None:
+    """What stands before the apps' domain in the Host header. None if it is another host."""
+    host = dict(scope.get("headers", ())).get(b"host", b"").decode("latin-1")
+    name, suffix = split_domain_port(host)[0], f".{settings.APPS_DOMAIN}"
+    return name.removesuffix(suffix) if settings.APPS_DOMAIN and name.endswith(suffix) else None
+
+
+async def _explaining(call: Call, workload_id: UUID, serving: Awaitable[None]) -> None:
+    try:
+        return await serving
+    except (OperationalError, InterfaceError):
+        refusal: Refusal = Trouble("database_unavailable", "Its database is down. Try again.")
+    except Refusal as raised:
+        refusal = raised
+    if not call.is_answered:
+        await refuse(call, refusal, workload_id)
+    elif call.is_socket:
+        code = _INTERNAL_ERROR if isinstance(refusal, Trouble) else _POLICY_VIOLATION
+        closing = call.send({"type": "websocket.close", "code": code, "reason": refusal.code})
+        # A RuntimeError means that it was closed already.
+        with suppress(RuntimeError):
+            await asyncio.wait_for(closing, 1)
+    # A response is left unfinished, so the server cuts it, and it cannot pass for a whole one.
+    return None

@@ -1,0 +1,80 @@
+"""What the gateway adds to a small request on a warm connection."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import httpx
+
+from tests.bench.portal import Portal
+from tests.bench.report import Figure
+from tests.gateway import rig
+from tests.support.waiting import eventually
+
+ROUNDS, WARM_UP = 1000, 50
+TARGET = 10
+#: Names the file in which the real node's half leaves its samples.
+SAMPLES = "GATEWAY_SAMPLES"
+
+
+def measure(portal: Portal) -> list[Figure]:
+    added = {"to a pod on loopback, directly": _on_loopback(portal)} | _on_the_real_node()
+    return [
+        Figure.of(f"Added by the gateway {way}, median", median, samples, TARGET)
+        for way, samples in added.items()
+    ]
+
+
+def added_milliseconds(app_url: str, token: str, bare_url: str) -> list[float]:
+    """The same request both ways in turn, so that each pair meets the same load."""
+
+    def timed(client: httpx.Client) -> float:
+        start = time.perf_counter()
+        client.get("/").raise_for_status()
+        return (time.perf_counter() - start) * 1000
+
+    with rig.client(app_url, token) as through, httpx.Client(base_url=bare_url) as bare:
+        return [timed(through) - timed(bare) for _ in range(WARM_UP + ROUNDS)][WARM_UP:]
+
+
+def _on_loopback(portal: Portal) -> list[float]:
+    """No simulated pod can answer, so a real server stands at the address of one."""
+    database, namespace = (
+        portal.environment["DATABASE_URL"],
+        f"/api/v1/namespaces/{portal.namespace}",
+    )
+
+    def placed() -> list[str]:
+        pods = portal.kube.get(f"{namespace}/pods")["items"]
+        return [pod["metadata"]["name"] for pod in pods if pod["spec"].get("nodeName")]
+
+    eventually(lambda: portal.kube.find(namespace))
+    portal.kube.patch(namespace, {"metadata": {"annotations": {"sandbox/manual": "true"}}})
+    rig.reach_pods_directly(database, True)
+    with rig.upstream() as app, rig.second_portal(portal.environment) as gateway:
+        workload = portal.launch("gateway", port=app.port)
+        (pod,) = eventually(placed)
+        rig.put_on_loopback(portal.kube, f"{namespace}/pods/{pod}")
+        portal.await_state(workload, "running")
+        url = f"http://{workload}.localhost:{gateway.port}"
+        samples = added_milliseconds(url, portal.users["tenant"]["token"], app.url)
+    rig.reach_pods_directly(database, False)
+    portal.kube.patch(namespace, {"metadata": {"annotations": {"sandbox/manual": None}}})
+    portal.release(workload)
+    return samples
+
+
+def _on_the_real_node() -> dict[str, list[float]]:
+    """Nothing, on a machine that cannot run one. The reason is printed."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "samples.json")
+        command = [sys.executable, "-m", "tests.node", "-q", "tests/node/bench_gateway.py"]
+        subprocess.run(
+            command, env=os.environ | {SAMPLES: str(file)}, stdout=sys.stderr, check=True
+        )
+        return json.loads(file.read_text()) if file.exists() else {}
