@@ -3,7 +3,7 @@
 from celery import shared_task
 
 from gpu.cluster.errors import ClusterError
-from gpu.control import deliveries, leftovers, namespaces, nudges, queues, volumes
+from gpu.control import contention, deliveries, leftovers, namespaces, nudges, queues, volumes
 from gpu.control.namespaces import NamespaceNotReady
 from gpu.control.reconcile import reconcile as reconcile_workload
 from gpu.control.sweep import sweep as sweep_database
@@ -28,6 +28,11 @@ def sync_volume(volume_id: str) -> None:
 @shared_task(name="gpu.deliver")
 def deliver(lane: str) -> None:
     deliveries.deliver(Lane(lane))
+
+
+@shared_task(name="gpu.review_product")
+def review_product(product_id: int) -> None:
+    contention.review_product(product_id)
 
 
 @shared_task(name="gpu.sweep")

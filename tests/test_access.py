@@ -69,6 +69,8 @@ PAGES = {
     **{f"{m} /projects/lab/webhooks/{{webhook}}/": ADMINS for m in ("GET", "POST")},
     **{f"GET /notifications/{part}": SIGNED_IN for part in ("", "count/", "settings/", "stream/")},
     **{f"POST /notifications/{part}": SIGNED_IN for part in ("", "settings/")},
+    f"GET {W}/extend/": MANAGERS,
+    f"POST {W}/snooze/": MANAGERS,
     "GET /tokens/": SIGNED_IN,
     "POST /tokens/": SIGNED_IN,
     "GET /tokens/{token}/revoke/": OWNER,
@@ -141,6 +143,9 @@ API = {
     **{f"GET {W}/{part}/": PROJECT for part in ("events", "runs", "logs", "manifest")},
     f"GET {W}/logs/stream/": PROJECT,
     **{f"POST {W}/{verb}/": MANAGERS for verb in ("start", "stop", "release")},
+    f"GET {W}/forecast/": PROJECT,
+    # It is stopped, so whoever gets past the guard is told that there is nothing to put off.
+    **{f"POST {W}/{verb}/": "aNFF" + "(409)" * 3 for verb in ("extend", "snooze")},
     "GET /tokens/": SIGNED_IN,
     "POST /tokens/": SIGNED_IN,
     "DELETE /tokens/{token}/": OWNER,
@@ -189,6 +194,7 @@ def body_for(cast, route):
     units = {"project": "lab", "product": cast.product.slug, "count": 1}
     return {
         "POST /grants/preview/": units,
+        f"POST {W}/extend/": {"expires_at": "2099-01-01T00:00:00Z"},
         "POST /grant-requests/": units | {"reason": "Why not"},
         "POST /grant-requests/renewal/": {"grant": cast.grant.pk},
         "POST /grant-requests/{request}/deny/": {"note": "No"},

@@ -10,6 +10,7 @@ from gpu.actions.transitions import transition
 from gpu.models import Project, Run, Workload
 from gpu.models.accounts import account_of, catalog_of, holding_of, scheduling_of
 from gpu.models.encryption import encrypt
+from gpu.models.time_limits import lease_terms
 from gpu.rules.controllers import DISK_KIND, types_of_run
 from gpu.rules.entitlement import Account, Turn, explain_turn, take_turns
 from gpu.rules.offers import Scheduling
@@ -75,6 +76,7 @@ def _admit(workload: Workload, scheduling: Scheduling) -> None:
         terms=asdict(workload.product.offer),
         scheduling=asdict(scheduling),
         types=types_of_run(manifest),
+        lease=lease_terms(workload.project, workload.product).lease_for(workload.definition),
         sealed_app_token=encrypt(secrets.token_hex(32)) if workload.kind == Kind.NOTEBOOK else "",
     )
     transition(

@@ -1,6 +1,7 @@
 """Whether a definition can run on its product, in its project. Checked before anything is made."""
 
 from gpu.models import Product, Project, Workload
+from gpu.models.time_limits import lease_terms
 from gpu.rules.definitions import Definition
 from gpu.rules.refusals import Problems
 from gpu.rules.states import Kind
@@ -25,6 +26,8 @@ def check_fit(
         problems[field] = "Its disk has been made already. Launch a new machine to change this."
     product.mechanism.check_definition(definition, problems)
     _check_size(definition, product, problems)
+    with problems.on("lease"):
+        lease_terms(project, product).check(definition.lease or 0)
     if definition.kind == Kind.JOB:
         _check_engine(workload.name, definition, product, project, problems)
     _check_against_namespace(definition, product, project, problems)

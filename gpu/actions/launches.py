@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from gpu.actions import wakeups
 from gpu.actions.admission import carry_out, judge
 from gpu.actions.drafts import LaunchRequest, check_name_is_free, draft
 from gpu.actions.mounts import take_volumes
@@ -37,6 +38,8 @@ def launch_workload(*, actor: Actor, request: LaunchRequest, idempotency_key: st
         # The row gets its first state, and its first timeline entry, from its verdict.
         workload.save(force_insert=True)
         carry_out(verdicts)
+        if verdicts[-1].refusal:
+            wakeups.review_product(workload.product_id)
         audit(
             actor,
             "workload.launch",

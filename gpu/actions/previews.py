@@ -6,6 +6,7 @@ from gpu.actions.admission import judge
 from gpu.actions.drafts import LaunchRequest, check_name_is_free, draft, manifest_of
 from gpu.actions.mounts import check_volumes
 from gpu.actions.permissions import require_launcher
+from gpu.actions.prospects import Prospect, prospect_for
 from gpu.cluster.client import connect
 from gpu.cluster.errors import ClusterError
 from gpu.models import Actor, Workload
@@ -25,6 +26,7 @@ class Preview:
     warnings: list[str]
     #: What it would wait for. None if it would start now, as far as the portal can see.
     wait_reason: Reason | None
+    prospect: Prospect | None
 
     @property
     def would_wait(self) -> bool:
@@ -66,6 +68,7 @@ def preview_launch(*, actor: Actor, request: LaunchRequest) -> Preview:
         memory=definition.memory,
         warnings=warnings,
         wait_reason=wait_reason,
+        prospect=prospect_for(workload) if wait_reason else None,
     )
 
 

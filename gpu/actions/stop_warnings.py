@@ -12,7 +12,7 @@ def warn_of_stop(workload: Workload, stop: PlannedStop, why: str, remedy: str) -
     left = roughly(stop.at - timezone.now())
     notify(
         Topic.STOPPING,
-        key=f"{workload.run_id}/{stop.reason}/{stop.at.isoformat()}",
+        key=f"{workload.run_id}/{stop.reason}/{stop.at.isoformat()}/{left}",
         to=[workload.owner],
         title=f"{workload.name} will be stopped in {left}",
         body=f"{why}, so it will be stopped at {in_utc(stop.at)}. {remedy}",

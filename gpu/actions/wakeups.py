@@ -45,6 +45,10 @@ def sync_volume(volume_id: UUID) -> None:
     _task("gpu.sync_volume", str(volume_id))
 
 
+def review_product(product_id: int) -> None:
+    _task("gpu.review_product", product_id)
+
+
 def ask_queue(project_id: int) -> None:
     _task("gpu.ask_queue", project_id)
 

@@ -1,6 +1,7 @@
 """Admin classes whose writes are actions, and whose forms show an action's refusal."""
 
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from django import forms
@@ -10,7 +11,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 
 from gpu.models import Actor, Door, User
-from gpu.rules.refusals import Refusal
+from gpu.rules.durations import in_words, typed_duration
+from gpu.rules.refusals import BadValue, Refusal
 
 M = TypeVar("M", bound=models.Model)
 
@@ -30,6 +32,21 @@ class MomentField(forms.DateTimeField):
     default_error_messages = {"invalid": "Give the year first, as in 2027-03-04 17:00."}
 
 
+class SpanField(forms.DurationField):
+    """Typed as `2h 30m`. Django's own would read `2:30` as two and a half minutes."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return in_words(round(value.total_seconds())) if isinstance(value, timedelta) else value
+
+    def to_python(self, value: Any) -> timedelta | None:
+        if value in self.empty_values or isinstance(value, timedelta):
+            return value if isinstance(value, timedelta) else None
+        try:
+            return timedelta(seconds=0 if value.strip() == "0" else typed_duration(value))
+        except (BadValue, OverflowError):
+            raise forms.ValidationError("Give a time with its unit, such as 45m or 3d.") from None
+
+
 class ForOperators:
     """Being staff is what makes an operator. There are no finer permissions to hand out."""
 
@@ -38,6 +55,7 @@ class ForOperators:
 
     formfield_overrides: Any = {
         models.DateTimeField: {"form_class": MomentField, "widget": MomentField.widget},
+        models.DurationField: {"form_class": SpanField},
         models.ManyToManyField: {"widget": forms.CheckboxSelectMultiple},
     }
 

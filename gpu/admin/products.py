@@ -13,6 +13,7 @@ from gpu.admin.product_forms import form_for, prefilled
 from gpu.admin.site import site
 from gpu.backends import BACKENDS, Backend
 from gpu.models import Actor, Cluster, Product
+from gpu.models.time_limits import TIME_LIMITS
 from gpu.rules.refusals import Refusal
 
 
@@ -72,6 +73,7 @@ class ProductAdmin(ActionAdmin[Product]):
             (None, {"fields": ["slug", "name", "cluster", "good_for", "enabled", "pause_message"]}),
             (backend.label, {"fields": own + (["given", "quota_key", "units"] if obj else [])}),
             ("Workloads", {"fields": [*limits, "only_kinds"]}),
+            ("Leases and idle GPUs", {"fields": TIME_LIMITS}),
         ]
 
     def save(self, actor: Actor, row: Product, form: forms.ModelForm[Product]) -> None:

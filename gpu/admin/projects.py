@@ -15,6 +15,7 @@ from gpu.admin.impact import PreviewingAdmin, confirm
 from gpu.admin.site import site
 from gpu.models import Actor, Grant, Membership, Project
 from gpu.models.accounts import entitlements_of
+from gpu.models.time_limits import TIME_LIMITS
 from gpu.rules.refusals import InvalidState, Refusal
 
 
@@ -69,6 +70,7 @@ class ProjectAdmin(PreviewingAdmin[Project]):
                 "Storage",
                 {"fields": ["storage_allowance", "uid", "groups"], "classes": ["collapse"]},
             ),
+            ("Leases and idle GPUs", {"fields": TIME_LIMITS, "classes": ["collapse"]}),
             ("Queues", {"fields": ["local_queue", "volcano_queue"], "classes": ["collapse"]}),
         ]
 

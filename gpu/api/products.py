@@ -11,9 +11,11 @@ from gpu.actions.permissions import require_operator
 from gpu.actions.products import save_product
 from gpu.api.base import SLUG, Resource, assign
 from gpu.api.fields import Input, named
+from gpu.api.time_limits import TimeLimitFields
 from gpu.models import Cluster, Product
 from gpu.models.fields import choices
 from gpu.models.products import backend_choices
+from gpu.models.time_limits import TIME_LIMITS
 from gpu.rules.offers import Boundary
 
 BOUNDARIES = choices(Boundary)
@@ -24,7 +26,7 @@ class IsolationSerializer(serializers.Serializer[Any]):
     compute = serializers.ChoiceField(BOUNDARIES)
 
 
-class ProductSerializer(serializers.ModelSerializer[Product]):
+class ProductSerializer(TimeLimitFields, serializers.ModelSerializer[Product]):
     cluster = serializers.CharField(source="cluster.slug")
     kinds = serializers.ListField(child=serializers.CharField())
     isolation = IsolationSerializer()
@@ -43,10 +45,11 @@ class ProductSerializer(serializers.ModelSerializer[Product]):
             *("default_cpu", "max_cpu", "default_memory", "max_memory"),
             *("max_gpus", "max_runtime", "on_demand", "problem", "settings"),
             *("paused", "pause_message"),
+            *TIME_LIMITS,
         ]
 
 
-class ProductChange(Input):
+class ProductChange(TimeLimitFields, Input):
     name = serializers.CharField()
     gpu_model = serializers.CharField(required=False, help_text="Unless it has no GPU.")
     settings = serializers.DictField(

@@ -11,14 +11,16 @@ from gpu.actions.permissions import require_operator
 from gpu.actions.projects import save_project
 from gpu.api.base import PAGING, SLUG, Resource, assign, one_page
 from gpu.api.fields import Input, Seconds, named
+from gpu.api.time_limits import TimeLimitFields
 from gpu.models import Cluster, Project
 from gpu.models.accounts import entitlements_of
 from gpu.models.fields import choices
+from gpu.models.time_limits import TIME_LIMITS
 from gpu.rules.quantities import format_bytes
 from gpu.rules.states import QuotaMode
 
 
-class ProjectSerializer(serializers.ModelSerializer[Project]):
+class ProjectSerializer(TimeLimitFields, serializers.ModelSerializer[Project]):
     cluster = serializers.CharField(source="cluster.slug")
     contact = serializers.CharField(source="cluster.contact", help_text="Whom to ask for GPUs.")
     quota_mode = serializers.CharField(source="mode")
@@ -32,13 +34,14 @@ class ProjectSerializer(serializers.ModelSerializer[Project]):
             *("slug", "name", "cluster", "namespace", "quota_mode", "cpu_cap", "memory_cap"),
             *("local_queue", "volcano_queue", "contact", "stale", "observed_at", "created_at"),
             *("grant_grace", "storage_allowance", "uid", "groups"),
+            *TIME_LIMITS,
         ]
 
     def get_storage_allowance(self, project: Project) -> str:
         return format_bytes(project.storage)
 
 
-class ProjectChange(Input):
+class ProjectChange(TimeLimitFields, Input):
     name = serializers.CharField()
     quota_mode = serializers.ChoiceField(choices(QuotaMode), required=False, allow_blank=True)
     cpu_cap = serializers.CharField(required=False, allow_blank=True)

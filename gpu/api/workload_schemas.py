@@ -5,7 +5,7 @@ from typing import Any
 from rest_framework import serializers
 
 from gpu.actions.apps import app_url
-from gpu.api.fields import Command, Input, Text
+from gpu.api.fields import Command, Input, Moment, Text
 from gpu.models import Run, Workload, WorkloadEvent
 from gpu.rules.definitions import WHOLE_NUMBER
 from gpu.rules.mounts import MAX_MOUNTS
@@ -67,6 +67,7 @@ class DefinitionFields(Input):
         child=Text(), required=False, help_text="OpenSSH public keys for a `vm`."
     )
     grace_period = _whole("Seconds from SIGTERM to SIGKILL at any stop.", allow_null=True)
+    lease = _whole("Seconds of running, after which it is stopped.", allow_null=True)
     source = SourceSerializer(  # type: ignore[assignment]
         required=False, allow_null=True, help_text="Checked out before the command is run in it."
     )
@@ -87,6 +88,10 @@ class Start(Input):
     queue = serializers.BooleanField(
         default=False, help_text="Wait for the project's entitlement instead of being refused."
     )
+
+
+class Extension(Input):
+    expires_at = Moment()
 
 
 class Again(Start):
@@ -111,7 +116,16 @@ SHOWN = [
     *("name", "spec", "state", "reason", "message", "detail", "queue_position"),
     *("created_at", "state_since", "owner__username", "product__slug"),
     *("run__node", "run__address", "run__exit_code", "run__held_from", "run__ended_at"),
-    *("run__commit", "run__evict_at"),
+    *("run__commit", "run__evict_at", "run__expires_at", "ahead", "expected_start"),
+    *(
+        f"run__{name}"
+        for name in ("quiet_since", "measured_at", "active_at", "snoozed_until", "reclaim_at")
+    ),
+    *(
+        f"{row}__idle_{name}"
+        for row in ("project", "product")
+        for name in ("policy", "after", "warning")
+    ),
     *("project__slug", "project__namespace"),
     *("project__status__watch_error", "project__status__observed_at"),
     *("project__cluster__status__error", "project__cluster__status__observed_at"),
@@ -126,11 +140,19 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
     reason = serializers.CharField(help_text="Stable. New ones may be added.")
     node = serializers.SerializerMethodField()
     address = serializers.SerializerMethodField(help_text="A running `vm`'s IP address.")
+    ahead = serializers.IntegerField(
+        source="forecast.ahead", allow_null=True, help_text="How many wait before it."
+    )
     expected_start = serializers.DateTimeField(
-        default=None, allow_null=True, help_text="Null if there is no basis for an estimate."
+        source="forecast.expected_start",
+        allow_null=True,
+        help_text="An estimate, while it waits. Null if there is no basis for one.",
     )
     expires_at = serializers.DateTimeField(
-        default=None, allow_null=True, help_text="Null if it has no lease."
+        allow_null=True, help_text="Null if it has no lease, or has not started running."
+    )
+    idle_since = serializers.DateTimeField(
+        allow_null=True, help_text="Null if it is busy, or if that is not known."
     )
     app_url = serializers.SerializerMethodField(help_text="Null if it has no address on the web.")
     exit_code = serializers.IntegerField(source="run.exit_code", allow_null=True)
@@ -152,7 +174,15 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
             *("id", "name", "project", "product", "owner", "namespace"),
             *("state", "reason", "message", "detail", "finished", "stale", "observed_at"),
             *("node", "address", "exit_code", "commit", "queue_position"),
-            *("expected_start", "expires_at", "stops_at", "stop_reason", "app_url"),
+            *(
+                "ahead",
+                "expected_start",
+                "idle_since",
+                "expires_at",
+                "stops_at",
+                "stop_reason",
+                "app_url",
+            ),
             *("created_at", "state_since", "started_at", "ended_at"),
         ]
 
@@ -196,6 +226,14 @@ class RunSerializer(serializers.ModelSerializer[Run]):
         ]
 
 
+class ProspectSerializer(serializers.Serializer[Any]):
+    ahead = serializers.IntegerField(allow_null=True)
+    expected_start = serializers.DateTimeField(allow_null=True, help_text="An estimate.")
+    alternatives = serializers.ListField(
+        child=serializers.CharField(), help_text="Other products that could start it now."
+    )
+
+
 class PreviewSerializer(serializers.Serializer[Any]):
     objects = serializers.ListField(child=serializers.DictField())
     yaml = serializers.CharField()
@@ -205,3 +243,8 @@ class PreviewSerializer(serializers.Serializer[Any]):
     warnings = serializers.ListField(child=serializers.CharField())
     would_wait = serializers.BooleanField()
     wait_reason = serializers.CharField(allow_null=True)
+    ahead = serializers.IntegerField(source="prospect.ahead", allow_null=True)
+    expected_start = serializers.DateTimeField(source="prospect.expected_start", allow_null=True)
+    alternatives = serializers.ListField(
+        child=serializers.CharField(), source="prospect.alternatives", default=list
+    )

@@ -13,7 +13,9 @@ from rest_framework.reverse import reverse
 from gpu.actions import lifecycle
 from gpu.actions.drafts import LaunchRequest, manifest_of
 from gpu.actions.launches import launch_again, launch_workload
+from gpu.actions.leases import extend_lease, snooze_workload
 from gpu.actions.previews import preview_launch
+from gpu.actions.prospects import prospect_of
 from gpu.api import workload_schemas as schemas
 from gpu.api.base import PAGING, UUID, Resource
 from gpu.api.fields import Input, named, project_named
@@ -119,6 +121,27 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
         """Start a stopped workload. It is admitted as a launch would be."""
         workload, body = self.get_object(), self.parse(schemas.Start)
         return self.show(lifecycle.start_workload(actor=self.actor, workload=workload, **body), 202)
+
+    @extend_schema(request=schemas.Extension, responses=_ACCEPTED)
+    @action(["post"], detail=True)
+    def extend(self, request: Request, pk: str) -> Response:
+        """Move the end of its lease, up to the longest that the product and the project allow."""
+        workload, body = self.get_object(), self.parse(schemas.Extension)
+        return self.show(extend_lease(actor=self.actor, workload=workload, **body), 202)
+
+    @extend_schema(request=None, responses=_ACCEPTED)
+    @action(["post"], detail=True)
+    def snooze(self, request: Request, pk: str) -> Response:
+        """Put off a stop for being idle."""
+        workload = self.get_object()
+        self.parse(Input)
+        return self.show(snooze_workload(actor=self.actor, workload=workload), 202)
+
+    @extend_schema(responses=schemas.ProspectSerializer)
+    @action(detail=True)
+    def forecast(self, request: Request, pk: str) -> Response:
+        """While it waits: how many are ahead, when it may start, and what could start now."""
+        return Response(schemas.ProspectSerializer(prospect_of(self.get_object())).data)
 
     @extend_schema(responses=schemas.EventSerializer(many=True), filters=False)
     @action(detail=True, serializer_class=schemas.EventSerializer, ordering="id", parameters=PAGING)

@@ -72,7 +72,7 @@ class CceBlocks(_Cce):
 
     def capacity(self, offer: Offer, hardware: Hardware) -> Capacity:
         nodes = hardware.nodes_for(self.placement(offer))
-        return Capacity.of_nodes(self._on_node(offer, hardware, node) for node in nodes)
+        return Capacity.of_nodes({node: self._on_node(offer, hardware, node) for node in nodes})
 
     def _on_node(self, offer: Offer, hardware: Hardware, node: str) -> tuple[int, int]:
         """An upper bound: which card each pod is on is not published."""
@@ -177,7 +177,8 @@ class CceFraction(_Cce):
             used = math.ceil(hardware.requested(node, pods.NVIDIA) / self.per_unit(offer))
             return total, 0 if hardware.requested(node, BLOCKS) else total - used
 
-        return Capacity.of_nodes(map(on_node, hardware.nodes_for(self.placement(offer))))
+        nodes = hardware.nodes_for(self.placement(offer))
+        return Capacity.of_nodes({node: on_node(node) for node in nodes})
 
     def explain_refusal(self, words: str) -> str:
         if "must be an integer" in words:

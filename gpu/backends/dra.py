@@ -92,7 +92,7 @@ class Dra(claims.ClaimBackend):
     def capacity(self, offer: Offer, hardware: Hardware) -> Capacity | None:
         settings = offer.settings
         if settings["device_class"] not in hardware.device_classes:
-            return Capacity.of_nodes([])
+            return Capacity.of_nodes({})
         if not settings["driver"]:
             return None
         devices = (

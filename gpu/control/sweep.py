@@ -10,7 +10,8 @@ from django.utils import timezone
 
 from gpu.actions import wakeups
 from gpu.actions.lifecycle import end_workload
-from gpu.control import grants
+from gpu.control import grants, leases
+from gpu.control.contention import products_to_review
 from gpu.control.deliveries import wake_lanes
 from gpu.models import ClusterStatus, NamespaceStatus, Volume, Workload
 from gpu.models.clusters import STALE_AFTER
@@ -50,6 +51,8 @@ def sweep() -> None:
     )
     _end_each(wasteful.in_full(), _wasted)
     _each(grants.grants_to_warn_of(now)[:_BATCH], grants.warn_of_end)
+    _each(leases.leases_due(now)[:_BATCH], leases.see_to_lease)
+    _each(products_to_review(now), wakeups.review_product)
     _each(grants.projects_over_their_grants(), grants.enforce_grants)
 
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 from gpu.actions import wakeups
 from gpu.actions.lifecycle import end_workload
 from gpu.actions.transitions import transition
+from gpu.control.leases import start_lease
 from gpu.control.records import note_pods, update_run
 from gpu.models import Run, Workload
 from gpu.rules import controllers
@@ -91,6 +92,8 @@ def _record(workload: Workload, run: Run, scene: Scene, status: Status) -> None:
             update_run(run, troubled_since=scene.now, troubled_at=scene.now)
         elif calm > _RECOVERED / 10:
             update_run(run, troubled_at=scene.now)
+    if status.state == State.RUNNING:
+        start_lease(run, scene.now)
     cleared = ["wait_until"] if run.held_from else []
     cleared += [] if status.reason in IN_CLUSTER_QUEUE else ["queue_position"]
     transition(workload, status, **dict.fromkeys(cleared))

@@ -9,11 +9,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Q, Value
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast, Coalesce
 from django.utils import timezone
 
 from gpu.models.clusters import Cluster
+from gpu.models.deliveries import stuck_deliveries
 from gpu.models.projects import Project
+from gpu.models.requests import GrantRequest
 from gpu.models.workloads import Workload
 from gpu.rules.states import QuotaMode, Reason, State
 
@@ -57,7 +61,10 @@ def _clusters() -> Iterator[Concern]:
 
 def _stuck_releases() -> Iterator[Concern]:
     blocked = Q(reason__in=[Reason.CLEANUP_BLOCKED, Reason.NODE_UNREACHABLE])
-    slow = Q(state_since__lt=timezone.now() - SLOW_RELEASE)
+    grace = Coalesce(Cast(KT("spec__grace_period"), models.IntegerField()), 0) * timedelta(
+        seconds=1
+    )
+    slow = Q(state_since__lt=Value(timezone.now() - SLOW_RELEASE) - grace)
     return _workloads("stuck_release", Q(state=State.RELEASING) & (blocked | slow))
 
 
@@ -109,15 +116,28 @@ def _orphans() -> Iterator[Concern]:
         yield Concern("orphans", project, text, urgent=False)
 
 
+def _open_requests() -> Iterator[Concern]:
+    for request in GrantRequest.objects.open().in_full().order_by("pk")[:MOST]:
+        text = f"{request.requester} asks: {request.reason}"
+        yield Concern("open_request", request, text, request.created_at)
+
+
+def _undelivered() -> Iterator[Concern]:
+    for delivery, text in stuck_deliveries():
+        yield Concern("undelivered", delivery, text, urgent=False)
+
+
 def _projects(which: Q) -> models.QuerySet[Project]:
     return Project.objects.filter(which).select_related("status")[:MOST]
 
 
 SOURCES: list[Callable[[], Iterator[Concern]]] = [
     _clusters,
+    _open_requests,
     _stuck_releases,
     _node_trouble,
     _blind_spots,
     _quota_drift,
     _orphans,
+    _undelivered,
 ]

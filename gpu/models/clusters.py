@@ -99,13 +99,13 @@ class Cluster(models.Model):
         "stop troubled workloads after",
         default=timedelta(minutes=30),
         validators=[MinValueValidator(timedelta(seconds=1))],
-        help_text="How long one may keep crashing, or fail to pull its image, as hh:mm:ss.",
+        help_text="How long one may keep crashing, or fail to pull its image.",
     )
     grant_grace = models.DurationField(
         "grace after a grant",
         default=timedelta(hours=1),
         validators=GRACE_LIMITS,
-        help_text="How long workloads may go on once the grants no longer cover them, as hh:mm:ss.",
+        help_text="How long workloads may go on once the grants no longer cover them.",
     )
     pause_message = pause_field("cluster")
 

@@ -9,6 +9,7 @@ from gpu.backends import BACKENDS, Backend
 from gpu.models.clusters import Cluster
 from gpu.models.fields import checking, pause_field, validate_slug
 from gpu.models.projects import Project
+from gpu.models.time_limits import TimeLimits
 from gpu.models.users import Actor
 from gpu.rules import quantities
 from gpu.rules.offers import Capacity, Isolation, Offer
@@ -27,7 +28,7 @@ class ProductQuerySet(models.QuerySet["Product"]):
         return self.filter(cluster__in=Project.objects.visible_to(actor).values("cluster"))
 
 
-class Product(models.Model):
+class Product(TimeLimits):
     slug = models.CharField(max_length=40, unique=True, validators=[validate_slug])
     name = models.CharField(max_length=100)
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="products")
@@ -69,6 +70,7 @@ class Product(models.Model):
             "memory": quantities.typed_memory,
         }
         with checking() as problems:
+            self.check_time_limits(problems)
             if self.backend in BACKENDS and not set(self.only_kinds) <= set(self.mechanism.kinds):
                 problems["only_kinds"] = f"It can run only: {', '.join(self.mechanism.kinds)}."
             derived = self.mechanism.derived if self.backend in BACKENDS else ()

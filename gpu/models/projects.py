@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from gpu.models.clusters import GRACE_LIMITS, Cluster
 from gpu.models.fields import checking, choices, read_sizes, validate_object_name, validate_slug
+from gpu.models.time_limits import TimeLimits
 from gpu.models.users import Actor, User
 from gpu.rules import names, quantities
 from gpu.rules.definitions import NONROOT
@@ -31,7 +32,7 @@ class ProjectQuerySet(models.QuerySet["Project"]):
         return self.select_related("status", "cluster__status")
 
 
-class Project(models.Model):
+class Project(TimeLimits):
     slug = models.CharField(max_length=40, unique=True, validators=[validate_slug])
     name = models.CharField(max_length=100)
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="projects")
@@ -72,7 +73,7 @@ class Project(models.Model):
         null=True,
         blank=True,
         validators=GRACE_LIMITS,
-        help_text="As hh:mm:ss. Leave it empty to follow the cluster.",
+        help_text="Such as 2h. Leave it empty to follow the cluster.",
     )
     storage_allowance = models.CharField(
         max_length=20, blank=True, help_text="Such as 2Ti. Leave it empty to follow the cluster."
@@ -114,6 +115,7 @@ class Project(models.Model):
     def clean(self) -> None:
         self.uid = NONROOT if self.uid is None else self.uid
         with checking() as problems:
+            self.check_time_limits(problems)
             read_sizes(
                 self,
                 problems,

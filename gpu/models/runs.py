@@ -43,8 +43,21 @@ class Run(models.Model):
     troubled_at = models.DateTimeField(null=True)
     #: When its exit code and log were saved, ahead of the deletion of its objects.
     preserved_at = models.DateTimeField(null=True)
+    #: Its lease in seconds, as admitted. It counts from `running_since`, to `expires_at`.
+    lease = models.PositiveIntegerField(null=True)
+    running_since = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    #: When the sweep next has to warn of the lease's end, or to end it.
+    lease_due_at = models.DateTimeField(null=True)
+    #: When it is stopped unless it wakes, is snoozed or is no longer needed by then.
+    reclaim_at = models.DateTimeField(null=True)
+    snoozed_until = models.DateTimeField(null=True)
+    #: How often it has been snoozed since it last did any work.
+    snoozes = models.PositiveSmallIntegerField(default=0)
     #: When it is stopped unless the project's grants cover it again by then.
     evict_at = models.DateTimeField(null=True)
+    measured_at = models.DateTimeField(null=True)
+    quiet_since = models.DateTimeField(null=True)
     #: Roughly when a person or a script last worked with it through the gateway.
     active_at = models.DateTimeField(null=True)
 
@@ -67,7 +80,10 @@ class Run(models.Model):
                 fields=["workload"], condition=Q(ended_at=None), name="one_run_at_a_time"
             ),
         ]
-        indexes = [models.Index(fields=["evict_at"], condition=Q(ended_at=None), name="runs_over")]
+        indexes = [
+            models.Index(fields=["evict_at"], condition=Q(ended_at=None), name="runs_over"),
+            models.Index(fields=["lease_due_at"], condition=Q(ended_at=None), name="leases_due"),
+        ]
 
     def __str__(self) -> str:
         return str(self.id)
@@ -91,7 +107,11 @@ class Run(models.Model):
 
     @property
     def planned_stop(self) -> PlannedStop | None:
-        plans = {Reason.GRANT_ENDED: self.evict_at}
+        plans = {
+            Reason.GRANT_ENDED: self.evict_at,
+            Reason.LEASE_ENDED: self.expires_at,
+            Reason.IDLE: self.reclaim_at,
+        }
         return min((PlannedStop(at, reason) for reason, at in plans.items() if at), default=None)
 
     @property

@@ -1,4 +1,5 @@
 import uuid
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self
 
 from django.db import models
@@ -9,10 +10,24 @@ from django.utils import timezone
 from gpu.models.fields import choices, values
 from gpu.models.products import Product
 from gpu.models.projects import Project
+from gpu.models.time_limits import idle_terms
 from gpu.models.users import Actor, User
 from gpu.rules.definitions import Definition
+from gpu.rules.forecast import Forecast
+from gpu.rules.idleness import Idleness
 from gpu.rules.names import MAX_NAME
-from gpu.rules.states import ACTIVE, FINISHED, HOLDING, TROUBLED, Kind, Reason, Role, State, Status
+from gpu.rules.states import (
+    ACTIVE,
+    FINISHED,
+    HOLDING,
+    TROUBLED,
+    WAITING,
+    Kind,
+    Reason,
+    Role,
+    State,
+    Status,
+)
 from gpu.rules.stops import PlannedStop
 
 if TYPE_CHECKING:
@@ -32,13 +47,15 @@ class WorkloadQuerySet(models.QuerySet["Workload"]):
     def active(self) -> Self:
         return self.filter(state__in=ACTIVE)
 
+    def waiting(self) -> Self:
+        return self.filter(Q(state=State.QUEUED) | Q(state=State.PENDING, reason__in=WAITING))
+
     def queued(self) -> Self:
         return self.filter(state=State.QUEUED).order_by("state_since", "id")
 
     def listed(self) -> Self:
-        return self.select_related("owner", "product", "run").defer(
-            "run__log_tail", "run__log_marks"
-        )
+        related = self.select_related("owner", "project", "product", "run")
+        return related.defer("run__log_tail", "run__log_marks")
 
     def in_full(self) -> Self:
         related = ("project__status", "project__cluster__status", "product", "owner", "run")
@@ -77,6 +94,9 @@ class Workload(models.Model):
     detail = models.TextField("the cluster's words", blank=True)
     state_since = models.DateTimeField(default=timezone.now)
     queue_position = models.PositiveIntegerField(null=True)
+    #: While it waits: how many wait before it, and an estimate of its start.
+    ahead = models.PositiveIntegerField(null=True)
+    expected_start = models.DateTimeField(null=True)
 
     #: When the sweep sends it to a worker again. Null once it has converged.
     due_at = models.DateTimeField(null=True)
@@ -171,6 +191,34 @@ class Workload(models.Model):
     @property
     def planned_stop(self) -> PlannedStop | None:
         return self.run.planned_stop if self.is_active and self.run else None
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state == State.QUEUED or (
+            self.state == State.PENDING and self.reason in WAITING
+        )
+
+    @property
+    def forecast(self) -> Forecast | None:
+        if self.ahead is None or not self.is_waiting:
+            return None
+        return Forecast(self.ahead, self.expected_start)
+
+    @property
+    def expires_at(self) -> datetime | None:
+        return self.run.expires_at if self.is_active and self.run else None
+
+    @property
+    def idleness(self) -> Idleness:
+        terms, run = idle_terms(self.project, self.product), self.run
+        if run is None or not self.is_active:
+            return Idleness(terms)
+        signs = (run.quiet_since, run.measured_at, run.active_at, run.snoozed_until, run.reclaim_at)
+        return Idleness(terms, *signs)
+
+    @property
+    def idle_since(self) -> datetime | None:
+        return self.idleness.since(timezone.now())
 
     def is_managed_by(self, actor: Actor, role: Role | None) -> bool:
         return actor.manages(self.owner_id, role)

@@ -22,6 +22,7 @@ MAX_WAIT = 30 * 24 * 3600
 MAX_WORKERS = 256
 MAX_RETRIES = 10
 MAX_GRACE = 3600
+MAX_LEASE = 3660 * 24 * 3600
 NONROOT = 65532
 DEFAULT_RUNTIME = 24 * 3600
 
@@ -66,6 +67,8 @@ class Definition:
     secret_env: dict[str, str] = field(default_factory=dict)
     #: Seconds between SIGTERM and SIGKILL. None leaves it to Kubernetes, which gives 30.
     grace_period: int | None = None
+    #: Seconds of running, after which it is stopped. None takes the product's or project's default.
+    lease: int | None = None
     source: Source | None = None
     volumes: list[Mount] = field(default_factory=list)
     #: Whether `HOME` is the owner's own volume. None leaves that to the portal.
@@ -92,7 +95,7 @@ class Definition:
         return {*self.secret_env.values(), self.source["secret"] if self.source else ""} - {""}
 
 
-_COMMON = ("image", "gpus", "cpu", "memory", "max_wait", "grace_period")
+_COMMON = ("image", "gpus", "cpu", "memory", "max_wait", "grace_period", "lease")
 _PROCESS = ("command", "args", "env", "secret_env", "source", "volumes", "home")
 #: The fields that mean something for each kind. The rest must be left alone.
 FIELDS: dict[str, tuple[str, ...]] = {
@@ -131,6 +134,7 @@ def clean_definition(typed: Mapping[str, Any], offer: Offer, problems: Problems)
         "grace_period": lambda: _between(
             draft.grace_period, 1, MAX_GRACE, "The grace period, in seconds,"
         ),
+        "lease": lambda: _between(draft.lease, 1, MAX_LEASE, "A lease, in seconds,"),
         "source": lambda: _clean_source(draft),
         "volumes": lambda: clean_mounts(draft.volumes),
         "home": lambda: draft.home,

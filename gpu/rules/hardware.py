@@ -110,11 +110,11 @@ class Hardware:
     def counted(self, pod: Obj, resource: str, per_unit: Fraction = Fraction(1)) -> Capacity:
         """The capacity of a product that is some amount of an extended resource."""
         amounts = (
-            (self.allocatable(node, resource), self.requested(node, resource))
+            (node, self.allocatable(node, resource), self.requested(node, resource))
             for node in self.nodes_for(pod)
         )
         return Capacity.of_nodes(
-            (has // per_unit, (has - used) // per_unit) for has, used in amounts
+            {node: (has // per_unit, (has - used) // per_unit) for node, has, used in amounts}
         )
 
     def claimable(self, pod: Obj, devices: Iterable[Device], size: usage.Usage) -> Capacity:
@@ -124,11 +124,13 @@ class Hardware:
             if not device.node or device.node in nodes:
                 by_node[device.node].append(device)
         return Capacity.of_nodes(
-            (
-                sum(d.shares(size, free=False) for d in own),
-                sum(d.shares(size, free=True) for d in own),
-            )
-            for own in by_node.values()
+            {
+                node: (
+                    sum(d.shares(size, free=False) for d in own),
+                    sum(d.shares(size, free=True) for d in own),
+                )
+                for node, own in by_node.items()
+            }
         )
 
     @cached_property

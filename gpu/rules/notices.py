@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from itertools import pairwise, takewhile
 
-from gpu.rules.states import IN_CLUSTER_QUEUE, Reason, State
+from gpu.rules.states import WAITING, State
 
 MAX_TITLE = 200
 MAX_BODY = 4000
@@ -45,13 +45,6 @@ LABELS = {
     Topic.BUDGET: "A budget is running out",
 }
 
-_HELD_BACK = (
-    *IN_CLUSTER_QUEUE,
-    Reason.WAITING_FOR_GPU,
-    Reason.BLOCKED_BY_QUOTA,
-    Reason.INSUFFICIENT_RESOURCES,
-    Reason.NO_MATCHING_NODE,
-)
 #: An ordinary start can be held back for a moment, while its claim is being made.
 _A_MOMENT = timedelta(seconds=5)
 #: Whatever the cause, whoever launched it has stopped looking by now.
@@ -85,9 +78,7 @@ def wait_before_start(newest_first: Iterable[Step]) -> timedelta | None:
     if not before or any(step.state == State.RUNNING for step in before):
         return None
     spans = [
-        later.at - step.at
-        for later, step in pairwise([start, *before])
-        if step.reason in _HELD_BACK
+        later.at - step.at for later, step in pairwise([start, *before]) if step.reason in WAITING
     ]
     waited, queued = start.at - before[-1].at, before[-1].state == State.QUEUED
     return waited if queued or sum(spans, timedelta()) >= _A_MOMENT or waited >= _A_WHILE else None

@@ -1,6 +1,6 @@
 """A product as a plain value: what a tenant is promised, and what a back end needs to know."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -46,11 +46,12 @@ class Capacity:
 
     totals: list[int]
     frees: list[int]
+    nodes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of_nodes(cls, nodes: Iterable[tuple[int, int]]) -> "Capacity":
-        counts = sorted((total, max(free, 0)) for total, free in nodes if total > 0)
-        return cls([total for total, _ in counts], [free for _, free in counts])
+    def of_nodes(cls, counts: Mapping[str, tuple[int, int]]) -> "Capacity":
+        nodes = sorted(node for node, (total, _) in counts.items() if total > 0)
+        return cls([counts[n][0] for n in nodes], [max(counts[n][1], 0) for n in nodes], nodes)
 
     @property
     def total(self) -> int:

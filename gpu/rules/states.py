@@ -80,6 +80,14 @@ WASTEFUL = (
 )
 #: Held back by Kueue or Volcano.
 IN_CLUSTER_QUEUE = (Reason.WAITING_IN_QUEUE, Reason.PREEMPTED)
+#: Admitted, and held back until something comes free.
+WAITING = (
+    *IN_CLUSTER_QUEUE,
+    Reason.WAITING_FOR_GPU,
+    Reason.BLOCKED_BY_QUOTA,
+    Reason.INSUFFICIENT_RESOURCES,
+    Reason.NO_MATCHING_NODE,
+)
 #: Waiting alone is unlikely to help: somebody should look.
 TROUBLED = (
     *WASTEFUL,

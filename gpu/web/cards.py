@@ -26,6 +26,10 @@ class Card:
     entitlement: Entitlement
 
     @property
+    def would_wait(self) -> bool:
+        return self.outlook.tone == "warn"
+
+    @property
     def can_ask(self) -> bool:
         """Whether a grant would give the project room that it lacks."""
         line = self.entitlement

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 from uuid import UUID
 
@@ -13,11 +13,13 @@ from gpu.actions.launches import launch_again, launch_workload
 from gpu.actions.lifecycle import edit_workload
 from gpu.actions.permissions import require_launcher, require_manager
 from gpu.actions.previews import preview_launch
+from gpu.actions.prospects import prospect_for
 from gpu.actions.requests import request_gpus
-from gpu.models import Project, Workload
+from gpu.models import Actor, Project, Workload
+from gpu.rules.definitions import Definition
 from gpu.rules.refusals import Paused, QuotaExceeded, Refusal
 from gpu.rules.states import Kind
-from gpu.web.cards import card_of
+from gpu.web.cards import Card, card_of
 from gpu.web.context import actor_of, find_project, find_workload, in_project
 from gpu.web.launch_forms import AgainForm, EditForm, LaunchForm, as_typed
 from gpu.web.refusals import forbidding
@@ -47,6 +49,8 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
     context: dict[str, Any] = {"form": form, "card": card, "kinds": kinds, "about": kinds[kind][1]}
     ask = RequestWithLaunchForm(request.POST if "ask" in request.POST else None)
     context["ask"] = ask if ask.is_bound else None
+    if card.would_wait:
+        context["prospect"] = prospect_for(_smallest(card, kind, actor))
 
     if form.is_valid():
         launch = LaunchRequest(
@@ -58,7 +62,8 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
         )
         try:
             if "preview" in request.POST:
-                context["preview"] = preview_launch(actor=actor, request=launch)
+                preview = preview_launch(actor=actor, request=launch)
+                context |= {"preview": preview, "prospect": preview.prospect}
             elif not ask.is_bound:
                 return redirect(launch_workload(actor=actor, request=launch))
             elif ask.is_valid() and (done := _ask(request, launch, ask)):
@@ -72,6 +77,13 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
     return render(
         request, "workloads/launch.html", in_project(request, project, "catalog") | context
     )
+
+
+def _smallest(card: Card, kind: Kind, actor: Actor) -> Workload:
+    """What the form would launch with its defaults, as far as waiting goes."""
+    spec = asdict(Definition("", kind, gpus=int(card.product.has_gpu)))
+    who = {"project": card.project, "product": card.product, "owner": actor.user}
+    return Workload(kind=kind, spec=spec, units=1, demand={}, **who)
 
 
 def _ask(request: HttpRequest, launch: LaunchRequest, form: RequestForm) -> HttpResponse | None:

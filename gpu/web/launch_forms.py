@@ -9,6 +9,7 @@ from django import forms
 
 from gpu.models import Product, Project, ReadyImage, Workload
 from gpu.models.accounts import catalog_of
+from gpu.models.time_limits import lease_terms
 from gpu.rules.definitions import (
     DEFAULT_RUNTIME,
     FIELDS,
@@ -25,13 +26,12 @@ from gpu.web.forms import PortalForm, line, lines, whole
 
 #: The field for each part of a source.
 _SOURCE = {"url": "source", "ref": "source_ref", "secret": "source_secret"}
+_SPANS = ("max_runtime", "max_wait", "grace_period", "lease")
 _PARSERS: dict[str, Callable[[str], object]] = {
     "env": parse_env_lines,
     "secret_env": parse_env_lines,
     "ssh_keys": lambda text: [text],
-    "max_runtime": typed_duration,
-    "max_wait": typed_duration,
-    "grace_period": typed_duration,
+    **dict.fromkeys(_SPANS, typed_duration),
 }
 
 
@@ -59,6 +59,7 @@ class DefinitionForm(PortalForm):
     retries = whole("Retries", "How many more times to try if it fails.")
     workers = whole("Workers", "They start together, and get RANK, WORLD_SIZE and MASTER_ADDR.")
     max_wait = line("Longest wait", "Such as 2h. It gives up if it has no GPU by then.")
+    lease = line("Lease")
     grace_period = line("Grace period", "Such as 5m: time to save its work, after SIGTERM.")
 
     def __init__(
@@ -67,20 +68,25 @@ class DefinitionForm(PortalForm):
         super().__init__(*args, **kwargs)
         self.kind, self._fewest_gpus = kind, int(product.has_gpu)
         runtime = min(DEFAULT_RUNTIME, product.max_runtime)
-        ranges = {
+        ranges: dict[str, tuple[object, object]] = {
             "cpu": (product.default_cpu, product.max_cpu),
             "memory": (product.default_memory, product.max_memory),
             "gpus": (1, product.max_gpus),
             "max_runtime": (in_words(runtime), in_words(product.max_runtime)),
         }
+        leases = lease_terms(project, product)
+        self.default_lease = None if kind == Kind.JOB else leases.default
+        ranges["lease"] = (_span(leases.default, "No end"), _span(leases.longest, ""))
         for name, (default, largest) in ranges.items():
-            self.fields[name].help_text = f"{default} by default, and at most {largest}."
+            limit = f", and at most {largest}" if largest else ""
+            self.fields[name].help_text = f"{default} by default{limit}."
             self.fields[name].widget.attrs["placeholder"] = default
         if kind == Kind.NOTEBOOK:
             self.fields["command"].help_text = "Leave it empty for JupyterLab."
         unused = {n for n in DefinitionForm.base_fields if _part_of(n) not in FIELDS[kind]}
         unused |= set() if self._offer_volumes(project) else {"volumes"}
         unused |= set() if project.storage or self.initial.get("home") else {"home"}
+        unused |= {"lease"} if kind == Kind.JOB else set()
         unused |= {"gpus"} if product.max_gpus <= 1 else set()
         unused |= set() if product.mechanism.native_jobs else {"workers"}
         for name in unused:
@@ -133,6 +139,10 @@ class DefinitionForm(PortalForm):
         given["volumes"] = [self._mounts[name] for name in given["volumes"] or []]
         blank = asdict(Definition(image="", kind=self.kind, gpus=self._fewest_gpus))
         return blank | {name: value for name, value in given.items() if value not in ("", None)}
+
+
+def _span(seconds: int | None, otherwise: str | None = None) -> str | None:
+    return in_words(seconds) if seconds else otherwise
 
 
 def _part_of(field: str) -> str:
@@ -199,13 +209,11 @@ def as_typed(definition: Definition) -> dict[str, Any]:
         **{name: source.get(key) for key, name in _SOURCE.items()},
         "volumes": [mount["name"] for mount in definition.volumes],
         "mounts": definition.volumes,
-        "grace_period": definition.grace_period and in_words(definition.grace_period),
+        **{name: _span(getattr(definition, name)) for name in _SPANS},
         "command": shlex.join(command + definition.args) if isinstance(command, list) else command,
         "env": "\n".join(map("=".join, definition.env.items())),
         "secret_env": "\n".join(map("=".join, definition.secret_env.items())),
         "ssh_keys": "\n".join(definition.ssh_keys),
-        "max_runtime": definition.max_runtime and in_words(definition.max_runtime),
-        "max_wait": definition.max_wait and in_words(definition.max_wait),
     }
 
 

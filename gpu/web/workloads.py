@@ -11,8 +11,10 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST
 
 from gpu.actions.drafts import manifest_of
+from gpu.actions.leases import snoozes_left
 from gpu.actions.lifecycle import release_workload, start_workload, stop_workload
 from gpu.actions.permissions import require_manager
+from gpu.actions.prospects import prospect_of
 from gpu.models import Workload
 from gpu.rules.refusals import Paused, QuotaExceeded
 from gpu.rules.states import FINISHED, State
@@ -52,6 +54,10 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     context["can_manage"] = workload.is_managed_by(actor_of(request), context["role"])
     workers = workload.definition.workers
     context["workers"] = [str(rank) for rank in range(workers)] if workers > 1 else []
+    if workload.is_waiting:
+        context["prospect"] = prospect_of(workload)
+    if workload.idleness.reclaim_at:
+        context["snoozes"] = snoozes_left(workload)
     if workload.state == State.QUEUED:
         context["asked"] = workload.requests.open().first()
     context["events"] = workload.events.order_by("-id")[:_TIMELINE]

@@ -165,6 +165,9 @@ def test_what_needs_attention(cast):
     put(cast.launch("prompt"), "releasing", "requested")
     assert concerns() == []
 
+    cast.ask()
+    Grant.objects.update(count=5)
+    put(cast.launch("saving", grace_period=3600), "releasing", "requested", state_since=ago(1))
     put(cast.launch("slow"), "releasing", "requested", state_since=ago(1))
     put(cast.launch("blocked"), "releasing", "cleanup_blocked")
     put(cast.launch("lost"), "pending", "node_unreachable")
@@ -174,6 +177,7 @@ def test_what_needs_attention(cast):
     ClusterStatus.objects.update(error="It timed <out>.")
     assert concerns() == [
         ("cluster_unreachable", "main"),
+        ("open_request", "2 of v100-shared-8g for lab"),
         *(("stuck_release", "slow"), ("stuck_release", "blocked"), ("node_trouble", "lost")),
         *(("quota_drift", "rival"), ("quota_edited", "lab"), ("orphans", "lab")),
     ]

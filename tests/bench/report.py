@@ -31,12 +31,15 @@ class Figure:
 
 def table(figures: Sequence[Figure]) -> str:
     """In Markdown, ready for docs/performance.md."""
-    heading = ("Measure", "Result", "Samples", "Target")
     rows = [_cells(figure) for figure in figures]
+    return f"{_machine()}\n\n{markdown(('Measure', 'Result', 'Samples', 'Target'), rows)}"
+
+
+def markdown(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
     rule = ["-" * width for width in widths]
     lines = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in (heading, rule, *rows)]
-    return "\n".join([_machine(), "", *lines])
+    return "\n".join(lines)
 
 
 def _cells(figure: Figure) -> tuple[str, str, str, str]:

@@ -115,9 +115,8 @@ class Cast:
         return self.project.volumes.get(name=name)
 
     def count(self, total, free, nodes=1, product=SLICE.slug):
-        ClusterStatus.objects.update(
-            observed_at=timezone.now(), capacity={product: [[total] * nodes, [free] * nodes]}
-        )
+        figures = [[total] * nodes, [free] * nodes, [f"node-{n}" for n in range(nodes)]]
+        ClusterStatus.objects.update(observed_at=timezone.now(), capacity={product: figures})
 
 
 @pytest.fixture(scope="session")

@@ -147,6 +147,8 @@ def _exited(ended: Obj, attempts: int) -> Outcome:
         message = f"{checkout[0]} Its command was not run."
         return Outcome(Status(State.FAILED, Reason.SOURCE_FAILED, message, checkout[1]), code)
     message = f"It ended with exit code {code}{tries}. The end of its log is kept."
+    if ended.get("reason") in ("StartError", "ContainerCannotRun"):
+        message = "Its container could not be started. Check that the command exists in the image."
     status = Status(State.FAILED, Reason.EXITED_WITH_ERROR, message, ended.get("message", ""))
     return Outcome(status, code)
 

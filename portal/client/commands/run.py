@@ -23,7 +23,7 @@ from portal.client.options import (
 _AS_PARSED = (
     *("product", "image", "name", "gpus", "workers", "cpu", "memory", "port", "health_path"),
     *("retries", "max_runtime", "max_wait", "ssh_keys", "queue"),
-    *("volumes", "home", "grace_period"),
+    *("volumes", "home", "grace_period", "lease"),
 )
 
 
@@ -56,6 +56,7 @@ def run_options(parser: ArgumentParser) -> None:
     add("--source", metavar="URL", help="a git repository to run the command in")
     add("--ref", help="its branch, tag or commit")
     add("--source-secret", metavar="SECRET", help="the project secret that opens it")
+    add("--lease", type=duration, metavar="TIME", help="stop it after this much running")
     add("--grace-period", type=duration, metavar="TIME", help="time to checkpoint after SIGTERM")
     add("--port", type=int, help="a service counts as running once this answers")
     add("--health-path", metavar="PATH", help="what to ask for on that port")

@@ -1,0 +1,113 @@
+"""Reads who holds a product and who waits for it, as the rules want to see it. Writes nothing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from gpu.actions.admission import Verdict, judge
+from gpu.models import Product, Project, Workload
+from gpu.models.accounts import account_of, catalog_of
+from gpu.models.time_limits import lease_terms
+from gpu.rules.contention import Contention, Holder, Waiter
+from gpu.rules.entitlement import GRANTS, MEMBER_CAP
+from gpu.rules.offers import Capacity
+from gpu.rules.states import WAITING, Reason, State
+
+
+@dataclass
+class _Queues:
+    waiters: list[Waiter] = field(default_factory=list)
+    limits: dict[int, int] = field(default_factory=dict)
+    room: dict[int, int] = field(default_factory=dict)
+    changes: list[tuple[datetime, int, int]] = field(default_factory=list)
+
+
+def contention_for(product: Product, newcomer: Workload | None = None) -> Contention:
+    """`newcomer` is a launch that is only being considered. It comes last."""
+    now, capacity = timezone.now(), product.capacity
+    holders, waiters = [], []
+    for workload in product.workloads.holding().listed().order_by("run__admitted_at"):
+        if workload.is_active and (workload.reason in WAITING or not workload.present_run.node):
+            # Unseen hardware may well have room for one that has not been turned away.
+            hopeful = (
+                Reason.WAITING_FOR_GPU,
+                *[Reason.SUBMITTING, Reason.STARTING] * bool(capacity),
+            )
+            waiters.append(_waiter(workload, queued=False, stuck=workload.reason not in hopeful))
+        else:
+            holders.append(_holder(workload, capacity, now))
+
+    queues = _Queues()
+    with_queue = Q(pk__in=product.workloads.queued().order_by().values("project"))
+    with_queue |= Q(pk=newcomer.project_id) if newcomer else Q()
+    for project in Project.objects.with_status().filter(with_queue):
+        own = newcomer if newcomer and newcomer.project_id == project.pk else None
+        _add_queue(queues, project, product, own, now)
+    free = dict(zip(capacity.nodes, capacity.frees, strict=True)) if capacity else None
+    return Contention(
+        now, holders, waiters + queues.waiters, free, queues.limits, queues.room, queues.changes
+    )
+
+
+def _holder(workload: Workload, capacity: Capacity | None, now: datetime) -> Holder:
+    run = workload.present_run
+    names = run.node.split(", ") if run.node else []
+    # A GPU on a node that is cordoned or lost would help nobody.
+    usable = [name for name in names if capacity is None or name in capacity.nodes]
+    nodes = dict.fromkeys(usable, workload.units // max(len(names), 1))
+    if capacity and capacity.nodes == [""]:
+        nodes = {"": workload.units}  # These devices are attached over a network.
+    ends_at = min(_ends_of(workload, now), default=None)
+    return Holder(
+        workload.pk, workload.project_id, workload.units, nodes, ends_at, workload.idleness
+    )
+
+
+def _ends_of(workload: Workload, now: datetime) -> Iterator[datetime]:
+    run, definition = workload.present_run, workload.definition
+    if workload.reason in (Reason.NODE_UNREACHABLE, Reason.CLEANUP_BLOCKED):
+        return
+    if workload.state == State.RELEASING:
+        yield now
+    yield from filter(None, [run.expires_at, run.evict_at])
+    if run.lease and not run.expires_at:
+        yield now + timedelta(seconds=run.lease)
+    if definition.max_runtime and run.held_from:
+        yield run.held_from + timedelta(seconds=definition.max_runtime)
+
+
+def _add_queue(
+    queues: _Queues, project: Project, product: Product, newcomer: Workload | None, now: datetime
+) -> None:
+    account = account_of(project, catalog_of(project))
+    line = account.entitlement(product.slug)
+    queues.limits[project.pk] = line.limit
+    queues.room[project.pk] = line.free or min(line.limit - line.used, 0)
+    for verdict in judge(project, newcomer, account):
+        if verdict.workload.product_id == product.pk:
+            queues.waiters += _in_queue(verdict, product)
+    if line.limited_by == GRANTS:
+        for grant in project.grants.filter(product=product, revoked_at=None):
+            steps = [(grant.starts_at, grant.count), (grant.ends_at, -grant.count)]
+            queues.changes += [(at, project.pk, units) for at, units in steps if at and at > now]
+
+
+def _in_queue(verdict: Verdict, product: Product) -> list[Waiter]:
+    """Nothing for one that holds no place for a cause that these rules know nothing of."""
+    turn, short = verdict.turn, verdict.turn.shortfall
+    other_cause = bool(short and (short.resource != product.slug or short.limited_by == MEMBER_CAP))
+    if other_cause and turn.position is None:
+        return []
+    return [_waiter(verdict.workload, queued=True, stuck=other_cause or bool(turn.paused))]
+
+
+def _waiter(workload: Workload, *, queued: bool, stuck: bool) -> Waiter:
+    definition = workload.definition
+    lease = lease_terms(workload.project, workload.product).lease_for(definition)
+    seconds = min(filter(None, [lease, definition.max_runtime]), default=0)
+    stay = timedelta(seconds=seconds) or None
+    size = (definition.gpus, definition.workers)
+    return Waiter(workload.pk, workload.project_id, *size, stay, queued, stuck)

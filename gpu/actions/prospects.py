@@ -1,0 +1,56 @@
+"""When would it start, and what could start now? Of other tenants, only counts and times."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from gpu.actions.contention import contention_for
+from gpu.models import Product, Workload
+from gpu.models.accounts import entitlements_of
+from gpu.rules.entitlement import Entitlement
+from gpu.rules.forecast import forecast
+
+
+@dataclass(frozen=True)
+class Prospect:
+    #: Both are None where they are not known.
+    ahead: int | None
+    expected_start: datetime | None
+    alternatives: list[Product]
+
+
+def prospect_of(waiting: Workload) -> Prospect:
+    """As a worker last worked it out."""
+    if not waiting.is_waiting:
+        return Prospect(None, None, [])
+    return Prospect(waiting.ahead, waiting.expected_start, _alternatives(waiting))
+
+
+def prospect_for(draft: Workload) -> Prospect:
+    """For one that has not been launched, or is stopped."""
+    found = forecast(contention_for(draft.product, draft)).get(draft.pk)
+    ahead, start = (found.ahead, found.expected_start) if found else (None, None)
+    return Prospect(ahead, start, _alternatives(draft))
+
+
+def _alternatives(workload: Workload) -> list[Product]:
+    lines = entitlements_of(workload.project, workload.owner)
+    return [product for product, line in lines if _could_start(workload, product, line)]
+
+
+def _could_start(workload: Workload, product: Product, line: Entitlement) -> bool:
+    definition, capacity = workload.definition, product.capacity
+    suits = (
+        product.pk != workload.product_id
+        and definition.kind in product.kinds
+        and 0 < definition.gpus <= product.max_gpus
+        and (definition.workers == 1 or product.mechanism.native_jobs)
+    )
+    within_cap = line.member_cap is None or line.member_used + workload.units <= line.member_cap
+    entitled = line.free >= workload.units and within_cap and not line.queued
+    return (
+        suits
+        and entitled
+        and not (product.problem or product.paused)
+        and capacity is not None
+        and capacity.workers(definition.gpus, now=True) >= definition.workers
+    )

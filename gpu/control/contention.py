@@ -1,0 +1,60 @@
+"""The periodic look at a product that is waited for, or that has idle workloads to reclaim."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import F, Q, Value
+from django.db.models.functions import Coalesce, NullIf
+
+from gpu.actions import wakeups
+from gpu.actions.contention import contention_for
+from gpu.control.locks import exclusive
+from gpu.control.reclaim import reclaim
+from gpu.models import Product, Workload
+from gpu.rules.contention import Contention
+from gpu.rules.forecast import forecast
+from gpu.rules.idleness import IdlePolicy, IdleTerms
+
+
+def products_to_review(now: datetime) -> set[int]:
+    active = Workload.objects.active().alias(
+        policy=Coalesce(NullIf("project__idle_policy", Value("")), "product__idle_policy"),
+        after=Coalesce("project__idle_after", "product__idle_after", Value(IdleTerms.after)),
+    )
+    overdue = Q(policy=IdlePolicy.ALWAYS, run__quiet_since__lte=Value(now) - F("after"))
+    concerned = (
+        Workload.objects.waiting(),
+        active.filter(overdue | Q(run__reclaim_at__isnull=False)),
+    )
+    return {
+        pk
+        for rows in concerned
+        for pk in rows.order_by().values_list("product", flat=True).distinct()
+    }
+
+
+def review_product(product_id: int) -> None:
+    with exclusive(f"product {product_id}") as held:
+        products = Product.objects.select_related("cluster__status").filter(pk=product_id)
+        if held and (product := products.first()):
+            scene = contention_for(product)
+            _publish_forecasts(product, scene)
+            reclaim(scene)
+
+
+def _publish_forecasts(product: Product, scene: Contention) -> None:
+    forecasts, waiting = forecast(scene), product.workloads.waiting()
+    for pk, project, was_ahead, was_start in waiting.values_list(
+        "pk", "project", "ahead", "expected_start"
+    ):
+        found = forecasts.get(pk)
+        ahead, start = (found.ahead, found.expected_start) if found else (None, None)
+        if ahead != was_ahead or _has_moved(was_start, start, scene.now):
+            waiting.filter(pk=pk).update(ahead=ahead, expected_start=start)
+            wakeups.project_changed(project)
+
+
+def _has_moved(old: datetime | None, new: datetime | None, now: datetime) -> bool:
+    """An estimate that counts from now creeps, and is not worth a write at every look."""
+    if old is None or new is None:
+        return old != new
+    return abs(new - old) > max((new - now) / 100, timedelta(seconds=10))

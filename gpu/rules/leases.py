@@ -1,0 +1,49 @@
+"""How long a workload may run before it is stopped, and when its owner is told."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from gpu.rules.definitions import Definition
+from gpu.rules.durations import in_words
+from gpu.rules.refusals import BadValue
+from gpu.rules.states import Kind
+
+_LEADS = (timedelta(days=1), timedelta(hours=1), timedelta(minutes=5))
+
+
+@dataclass(frozen=True)
+class LeaseTerms:
+    """In seconds. None means no end."""
+
+    default: int | None = None
+    longest: int | None = None
+
+    @classmethod
+    def tightest(cls, most_specific_first: Iterable["LeaseTerms"]) -> "LeaseTerms":
+        terms = list(most_specific_first)
+        longest = min(filter(None, (each.longest for each in terms)), default=None)
+        default = next(filter(None, (each.default for each in terms)), longest)
+        return cls(min(filter(None, (default, longest)), default=None), longest)
+
+    def lease_for(self, definition: Definition) -> int | None:
+        """A job has a time limit already, so it has a lease only if it asks for one."""
+        if definition.lease is None:
+            return None if definition.kind == Kind.JOB else self.default
+        return min(definition.lease, self.longest or definition.lease)
+
+    def check(self, seconds: float) -> None:
+        if self.longest and seconds > self.longest:
+            raise BadValue(
+                f"The longest lease here is {in_words(self.longest)}, from the start of running."
+            )
+
+
+def first_warning(expires_at: datetime, now: datetime) -> datetime:
+    """Not in the first half of what is left: its owner has only just seen when it ends."""
+    halfway = now + (expires_at - now) / 2
+    return next((expires_at - lead for lead in _LEADS if expires_at - lead >= halfway), halfway)
+
+
+def next_warning(expires_at: datetime, now: datetime) -> datetime | None:
+    return next((expires_at - lead for lead in _LEADS if expires_at - lead > now), None)
