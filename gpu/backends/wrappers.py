@@ -36,7 +36,8 @@ if [ -e "$folder" ]; then kept=', as it was found'; else
   [ -z "$ref" ] || said=$(quietly -C "$part" checkout -q "$ref" -- || {{
     quietly -C "$part" fetch -q origin "$ref" && quietly -C "$part" checkout -q FETCH_HEAD
   }}) || fail "Its repository has no branch, tag or commit named $ref." "$said"
-  said=$(quietly -C "$part" submodule update -q --init --recursive) ||
+  [ ! -e "$part/.gitmodules" ] ||
+    said=$(quietly -C "$part" submodule update -q --init --recursive) ||
     fail 'A submodule of its repository could not be cloned.' "$said"
   mv "$part" "$folder"
 fi
