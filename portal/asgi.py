@@ -8,13 +8,16 @@ from django.core.asgi import get_asgi_application
 from django.core.management import call_command
 from servestatic import ServeStaticASGI
 
+from gpu.sheets.grids import MAX_BYTES
 from portal import environment
 from portal.bodylimit import BodyLimit
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 environment.require()
 
-_django = BodyLimit(get_asgi_application(), settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+_limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+_uploads = dict.fromkeys(["/admin/onboarding/", "/api/v1/onboarding/import/"], MAX_BYTES + _limit)
+_django = BodyLimit(get_asgi_application(), _limit, _uploads)
 
 # Static files are served from where they lie, so there is no collectstatic step to forget.
 _portal = ServeStaticASGI(_django, autorefresh=settings.DEBUG)

@@ -10,33 +10,37 @@ Send = Callable[[Message], Awaitable[None]]
 
 
 class BodyLimit:
-    def __init__(self, app: Callable[..., Awaitable[None]], limit: int) -> None:
+    def __init__(
+        self, app: Callable[..., Awaitable[None]], limit: int, by_path: Mapping[str, int]
+    ) -> None:
         self.app = app
         self.limit = limit
+        self.by_path = by_path
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        if int(dict(scope.get("headers", ())).get(b"content-length", 0)) > self.limit:
-            return await self._refuse(send)
+        limit = self.by_path.get(scope.get("path", ""), self.limit)
+        if int(dict(scope.get("headers", ())).get(b"content-length", 0)) > limit:
+            return await self._refuse(send, limit)
         received = 0
 
         async def counted() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received <= self.limit:
+            if received <= limit:
                 return message
-            await self._refuse(send)
+            await self._refuse(send, limit)
             return {"type": "http.disconnect"}
 
         return await self.app(scope, counted, send)
 
-    async def _refuse(self, send: Send) -> None:
+    async def _refuse(self, send: Send, limit: int) -> None:
         problem = {
             "type": "about:blank",
             "title": "Content Too Large",
             "status": 413,
             "code": "too_large",
-            "detail": f"A request's body has at most {self.limit // 1024} KiB.",
+            "detail": f"A request's body has at most {limit // 1024} KiB.",
         }
         headers = [(b"content-type", b"application/problem+json")]
         await send({"type": "http.response.start", "status": 413, "headers": headers})

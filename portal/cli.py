@@ -15,6 +15,15 @@ _PROMOTED = {
     "doctor": "Check the clusters, and say how to mend what is wrong.",
     "cluster-config": "Print what a cluster needs, as YAML for kubectl.",
 }
+#: The same, for two that go by several names.
+_SHEETS = {
+    **{
+        f"import-{kind}": (f"Import {kind} from CSV or XLSX.", ["import_sheet", f"--only={kind}"])
+        for kind in ("projects", "members", "grants")
+    },
+    "import": ("Import every sheet of a workbook.", ["import_sheet"]),
+    "export": ("Export projects, members and grants.", ["export_sheet"]),
+}
 
 
 def manage(argv: list[str]) -> None:
@@ -136,6 +145,8 @@ def _parser() -> argparse.ArgumentParser:
     for name, summary in _PROMOTED.items():
         add(name, None, summary)
     add("keys", _keys, "Print fresh secrets for a .env file.")
+    for name, (summary, _) in _SHEETS.items():
+        add(name, None, summary)
     add("manage", None, "Run a Django management command.")
     parser.description = "\n\n".join(
         [
@@ -148,7 +159,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _listing(title: str, summaries: dict[str, str]) -> str:
-    return "\n".join([f"{title}:", *(f"  {name:<14}  {text}" for name, text in summaries.items())])
+    return "\n".join([f"{title}:", *(f"  {name:<15}  {text}" for name, text in summaries.items())])
 
 
 def main() -> None:
@@ -158,6 +169,8 @@ def main() -> None:
         return manage(sys.argv[2:])
     if sys.argv[1:] and sys.argv[1] in _PROMOTED:
         return manage([sys.argv[1].replace("-", "_"), *sys.argv[2:]])
+    if sys.argv[1:] and sys.argv[1] in _SHEETS:
+        return manage([*_SHEETS[sys.argv[1]][1], *sys.argv[2:]])
     options = _parser().parse_args()
     options.run(options)
     return None

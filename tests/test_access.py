@@ -9,10 +9,22 @@ from django.urls import URLResolver, get_resolver, resolve, reverse
 from django.utils import timezone
 
 from gpu.actions.notices import notify
-from gpu.actions.tokens import create_token
+from gpu.actions.robots import create_robot
+from gpu.actions.tokens import create_robot_token, create_token
 from gpu.actions.webhooks import create_webhook
 from gpu.admin import site
-from gpu.models import Actor, AuditEvent, Delivery, Door, Grant, Notification, ReadyImage, Webhook
+from gpu.models import (
+    Actor,
+    AuditEvent,
+    Delivery,
+    Door,
+    Exclusion,
+    Grant,
+    GroupRole,
+    Notification,
+    ReadyImage,
+    Webhook,
+)
 from gpu.rules.notices import Topic
 
 #: The workload and the token in the table are `tenant`'s. `lead` is the project's admin.
@@ -25,6 +37,7 @@ OPERATORS, OPERATORS_ONLY_ROUTE, OWNER = "aNFFFF.", "aFFFFF.", "aNNN.NN"
 
 SIGN_OUT = "POST /accounts/logout/"
 W = "/workloads/{workload}"
+ROBOT = "robots/robot.lab.ci"
 PAGES = {
     "GET /": SIGNED_IN,
     "GET /projects/": SIGNED_IN,
@@ -53,6 +66,13 @@ PAGES = {
     f"GET {W}/again/": LAUNCHERS,
     f"POST {W}/again/": LAUNCHERS,
     "GET /projects/lab/stream/": PROJECT,
+    **{f"GET /projects/lab/{part}/": PROJECT for part in ("members", "robots", "groups")},
+    **{f"POST /projects/lab/{part}/": ADMINS for part in ("members", "robots", "groups")},
+    **{
+        f"{m} /projects/lab/{part}/": ADMINS
+        for m in ("GET", "POST")
+        for part in ("members/viewer", ROBOT, ROBOT + "/{robot_token}/revoke")
+    },
     f"GET {W}/": PROJECT,
     f"GET {W}/log/": PROJECT,
     f"GET {W}/manifest/": PROJECT,
@@ -80,6 +100,9 @@ PAGES = {
     "GET /accounts/inactive/": PUBLIC,
     "GET /accounts/password/": SIGNED_IN,
     "GET /accounts/password/set/": SIGNED_IN,
+    # No provider is configured here.
+    "POST /accounts/sso/": "NNNNNNN",
+    "GET /accounts/sso/callback/": "NNNNNNN",
     "GET /healthz": PUBLIC,
     "GET /readyz": PUBLIC,
 }
@@ -108,6 +131,17 @@ API = {
     "GET /projects/lab/members/viewer/": PROJECT,
     "PATCH /projects/lab/members/viewer/": ADMINS,
     "DELETE /projects/lab/members/viewer/": ADMINS,
+    "POST /projects/lab/members/viewer/follow-groups/": ADMINS,
+    **{f"GET /projects/lab/{part}/": PROJECT for part in ("robots", "groups", "exclusions")},
+    **{f"POST /projects/lab/{part}/": ADMINS for part in ("robots", "groups")},
+    **{f"{m} /projects/lab/groups/{{group}}/": ADMINS for m in ("PATCH", "DELETE")},
+    "DELETE /projects/lab/exclusions/outsider/": ADMINS,
+    **{f"{m} /projects/lab/{ROBOT}/tokens/": ADMINS for m in ("GET", "POST")},
+    f"DELETE /projects/lab/{ROBOT}/tokens/{{robot_token}}/": ADMINS,
+    **{f"POST /projects/lab/{verb}/": OPERATORS for verb in ("archive", "restore")},
+    **{f"{m} /users/": OPERATORS_ONLY_ROUTE for m in ("GET", "POST")},
+    **{f"{m} /users/viewer/": OPERATORS_ONLY_ROUTE for m in ("GET", "PATCH")},
+    **{f"POST /users/viewer/{v}/": OPERATORS_ONLY_ROUTE for v in ("disable", "enable", "remove")},
     "GET /projects/lab/secrets/": PROJECT,
     "POST /projects/lab/secrets/": LAUNCHERS,
     "PUT /projects/lab/secrets/mine/": MANAGERS,
@@ -161,6 +195,9 @@ API = {
     "POST /deliveries/{delivery}/retry/": OPERATORS_ONLY_ROUTE,
     "GET /audit/": OPERATORS_ONLY_ROUTE,
     "GET /projects/lab/audit/": ADMINS,
+    "GET /onboarding/export/": OPERATORS_ONLY_ROUTE,
+    # It takes a form, and these requests are JSON.
+    "POST /onboarding/import/": "aFFFFF(400)",
     "GET /schema/": PUBLIC,
     "GET /docs/": PUBLIC,
     "GET /nowhere/": "NNNNNNN",
@@ -179,6 +216,15 @@ def ids(cast, settings):
     cast.api().post("/api/v1/projects/lab/secrets/", {"name": "mine", "value": "x"})
     cast.storage()
     cast.volume()
+    lead = Actor(cast.users["lead"], Door.WEB)
+    robot = create_robot(actor=lead, project=cast.project, name="ci", role="member").user
+    Exclusion.objects.create(project=cast.project, user=cast.users["outsider"])
+    cast.users["viewer"].identity = "https://id.example viewer"
+    cast.users["viewer"].save()
+    people = {
+        "robot_token": create_robot_token(actor=lead, robot=robot, name="ci")[0].pk,
+        "group": GroupRole.objects.create(project=cast.project, group="lab").pk,
+    }
     Grant.objects.update(ends_at=timezone.now() + timedelta(days=30))
     return {
         "workload": cast.stopped().pk,
@@ -187,6 +233,7 @@ def ids(cast, settings):
         "request": cast.ask().pk,
         "cap": cast.project.member_caps.create(product=cast.product, count=2).pk,
         **sent,
+        **people,
     }
 
 
@@ -220,6 +267,10 @@ def body_for(cast, route):
         "POST /tokens/": {"name": "new"},
         "PATCH /notifications/settings/": {"topics": {}},
         "POST /webhooks/": {"project": "lab", "url": "https://hooks.invalid"},
+        "POST /projects/lab/robots/": {"name": "new"},
+        f"POST /projects/lab/{ROBOT}/tokens/": {"name": "new"},
+        "POST /projects/lab/groups/": {"group": "new"},
+        "POST /users/": {"username": "new"},
     }.get(route, {})
 
 

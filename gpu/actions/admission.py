@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from gpu.actions import wakeups
 from gpu.actions.drafts import manifest_of
+from gpu.actions.permissions import require_unarchived
 from gpu.actions.transitions import transition
 from gpu.models import Project, Run, Workload
 from gpu.models.accounts import account_of, catalog_of, holding_of, scheduling_of
@@ -41,6 +42,10 @@ def judge(
     project: Project, newcomer: Workload | None = None, account: Account | None = None
 ) -> list[Verdict]:
     """A verdict for each queued workload, in order, and last for `newcomer`. Writes nothing."""
+    if newcomer:
+        require_unarchived(project)
+    elif project.archived_at:
+        return []
     queued = project.workloads.queued().select_related("product")
     waiting = [*queued, *([newcomer] if newcomer else [])]
     if not waiting:

@@ -1,4 +1,4 @@
-"""Writing the audit trail. Every event passes through `record`, which hides secrets."""
+"""Writing the audit trail. Every event passes through `event`, which hides secrets."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -21,7 +21,20 @@ def record(
     before: Mapping[str, Any] = {},
     data: Mapping[str, Any] = {},
 ) -> None:
-    AuditEvent.objects.create(
+    event(actor, action, target, project, before=before, data=data).save()
+
+
+def event(
+    actor: Actor,
+    action: str,
+    target: object,
+    project: Project | None,
+    *,
+    before: Mapping[str, Any],
+    data: Mapping[str, Any],
+) -> AuditEvent:
+    """Unsaved, for a caller that writes many at once."""
+    return AuditEvent(
         actor=str(actor),
         door=actor.door,
         action=action,

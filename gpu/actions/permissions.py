@@ -1,5 +1,5 @@
 from gpu.models import Actor, Project, Workload
-from gpu.rules.refusals import Forbidden
+from gpu.rules.refusals import Forbidden, ProjectArchived
 from gpu.rules.states import Role
 
 
@@ -24,3 +24,11 @@ def require_launcher(actor: Actor, project: Project) -> None:
 def require_manager(actor: Actor, workload: Workload) -> None:
     if not workload.is_managed_by(actor, workload.project.role_of(actor)):
         raise Forbidden("Only its owner, as a member, or an admin of the project can do this.")
+
+
+def require_unarchived(project: Project) -> None:
+    if project.archived_at:
+        raise ProjectArchived(
+            f"{project.name} is archived, so nothing can be launched or started in it. "
+            f"Ask {project.cluster.contact} to restore it."
+        )

@@ -1,3 +1,5 @@
+from collections.abc import Collection
+
 from django.db import transaction
 from django.utils import timezone
 
@@ -5,9 +7,11 @@ from gpu.actions import records, wakeups
 from gpu.actions.admission import serve_queue
 from gpu.actions.overuse import review_use
 from gpu.actions.permissions import require_operator
-from gpu.models import Actor, NamespaceStatus, Project
+from gpu.models import Actor, NamespaceStatus, Project, Workload
 from gpu.rules.refusals import Invalid
 from gpu.rules.states import Kind, QuotaMode, State
+
+_FEW = 100
 
 
 @transaction.atomic
@@ -25,7 +29,9 @@ def save_project(*, actor: Actor, project: Project) -> Project:
             why = "Wait until the project's jobs have ended, or stop them."
             records.refuse_changes(project, ["local_queue", "volcano_queue"], why)
     elif not project.namespace:
-        _choose_namespace(project)
+        # Checked first, so that a bad slug is not also reported as a bad namespace.
+        records.validate(project)
+        name_namespace(project)
     records.save(actor, project, project)
     NamespaceStatus.objects.get_or_create(project=project)
     entitlement_changed(records.lock_project(project.pk))
@@ -48,10 +54,20 @@ def entitlement_changed(project: Project) -> None:
     wakeups.project_changed(project.pk)
 
 
-def _choose_namespace(project: Project) -> None:
+def entitlements_changed(projects: Collection[Project]) -> None:
+    """The same for thousands. One with no work has only a quota to write, which the sweep finds."""
+    NamespaceStatus.objects.filter(project__in=projects).update(sync_due_at=timezone.now())
+    unfinished = Workload.objects.unfinished().filter(project__in=projects).order_by()
+    working = set(unfinished.values_list("project", flat=True).distinct())
+    for project in projects:
+        if project.pk in working or len(projects) <= _FEW:
+            entitlement_changed(project)
+        else:
+            wakeups.project_changed(project.pk)
+
+
+def name_namespace(project: Project) -> None:
     if project.mode is QuotaMode.EXTERNAL:
         raise Invalid({"namespace": "In external mode, name the namespace that exists."})
-    # Checked first, so that a bad slug is not also reported as a bad namespace.
-    records.validate(project)
     project.namespace = project.cluster.namespace_prefix + project.slug
     project.makes_namespace = True

@@ -38,9 +38,14 @@ def refuse_changes(row: models.Model, fields: Iterable[str], why: str) -> None:
         raise Invalid(dict.fromkeys(sorted(changed), why))
 
 
-def validate(row: models.Model, exclude: Collection[str] = ()) -> None:
+def validate_alone(row: models.Model) -> None:
+    """For a bulk write, which is left to check keys and constraints: they take a query each."""
+    validate(row, [field.name for field in row._meta.fields if field.is_relation], stored=False)
+
+
+def validate(row: models.Model, exclude: Collection[str] = (), *, stored: bool = True) -> None:
     try:
-        row.full_clean(exclude)
+        row.full_clean(exclude, validate_unique=stored, validate_constraints=stored)
     except ValidationError as error:
         raise Invalid(
             {field: " ".join(text) for field, text in error.message_dict.items()}

@@ -11,7 +11,7 @@ from gpu.actions import records, wakeups
 from gpu.actions.grants import grant_gpus
 from gpu.actions.lifecycle import end_workload
 from gpu.actions.notices import notify, operators
-from gpu.actions.permissions import require_launcher, require_operator
+from gpu.actions.permissions import require_launcher, require_operator, require_unarchived
 from gpu.models import Actor, Grant, GrantRequest, Project, Workload
 from gpu.models.accounts import account_of, catalog_of
 from gpu.rules.durations import in_utc
@@ -29,6 +29,7 @@ def request_gpus(*, actor: Actor, request: GrantRequest) -> GrantRequest:
     """Asking for the very same again returns the request that is open."""
     project = records.lock_project(request.project_id)
     require_launcher(actor, project)
+    require_unarchived(project)
     assert actor.user is not None
     request.requester = actor.user
     records.validate(request)

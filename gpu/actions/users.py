@@ -1,17 +1,68 @@
+from django.contrib.auth import SESSION_KEY
+from django.contrib.sessions.models import Session
 from django.db import transaction
+from django.utils import timezone
 
-from gpu.actions import records
+from gpu.actions import records, wakeups
+from gpu.actions.members import end_membership
 from gpu.actions.permissions import require_operator
+from gpu.actions.robots import remove_robot
 from gpu.models import Actor, User
-from gpu.rules.refusals import Forbidden
+from gpu.rules.refusals import Forbidden, InvalidState
 
 
 @transaction.atomic
 def save_user(*, actor: Actor, user: User) -> User:
+    """Disabling someone ends their sessions, tokens and streams, and flags their workloads."""
     require_operator(actor)
-    if actor.user and not actor.user.is_superuser:
-        stored = User.objects.filter(pk=user.pk)
-        if any(each.is_staff or each.is_superuser for each in [user, *stored]):
-            raise Forbidden("Only a superuser can make or change an operator.")
+    stored = lock_user(user.pk) if user.pk else User()
+    is_operator = any(each.is_staff or each.is_superuser for each in (user, stored))
+    if is_operator and actor.user and not actor.user.is_superuser:
+        raise Forbidden("Only a superuser can make or change an operator.")
+    if user == actor.user and not user.is_active:
+        raise InvalidState("You cannot disable yourself. Ask another superuser.")
+    if user.is_staff != stored.is_staff:
+        user.staff_set_by = User.SetBy.HAND
     records.save(actor, user)
+    if stored.is_active and not user.is_active:
+        _shut_out(actor, user)
+    wakeups.access_changed(user.pk)
     return user
+
+
+@transaction.atomic
+def set_active(*, actor: Actor, user: User, active: bool) -> User:
+    """Their roles are kept. Enabling them again brings back no session and no token."""
+    require_operator(actor)
+    user = lock_user(user.pk)
+    user.is_active = active
+    return save_user(actor=actor, user=user)
+
+
+@transaction.atomic
+def remove_user(*, actor: Actor, user: User) -> User:
+    """Disable them, and take them out of every project. History goes on naming them."""
+    require_operator(actor)
+    if user.is_robot:
+        remove_robot(actor=actor, robot=user)
+    user = set_active(actor=actor, user=user, active=False)
+    for project_id in user.memberships.order_by("project_id").values_list("project", flat=True):
+        project = records.lock_project(project_id)
+        for membership in project.memberships.filter(user=user):
+            end_membership(actor, membership)
+    return user
+
+
+def lock_user(user_id: int) -> User:
+    return User.objects.select_for_update(no_key=True).get(pk=user_id)
+
+
+def _shut_out(actor: Actor, user: User) -> None:
+    for token in user.tokens.select_related("project"):
+        records.delete(actor, token, token.project)
+    # Django keeps a session's user inside its signed data, so each has to be read.
+    live = Session.objects.filter(expire_date__gt=timezone.now()).iterator()
+    theirs = [each.pk for each in live if each.get_decoded().get(SESSION_KEY) == str(user.pk)]
+    Session.objects.filter(pk__in=theirs).delete()
+    for project_id in user.memberships.values_list("project", flat=True):
+        wakeups.project_changed(project_id)

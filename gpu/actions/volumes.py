@@ -4,7 +4,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from gpu.actions import records, wakeups
-from gpu.actions.permissions import require_launcher, require_operator
+from gpu.actions.permissions import require_launcher, require_operator, require_unarchived
 from gpu.models import Actor, Project, Volume
 from gpu.rules import quantities
 from gpu.rules.refusals import Forbidden, Invalid, InvalidState, Problems, StorageExceeded
@@ -19,6 +19,7 @@ def create_volume(
 ) -> Volume:
     project = records.lock_project(project.pk)
     require_launcher(actor, project)
+    require_unarchived(project)
     if many_machines and not project.cluster.shared_storage_class:
         raise Invalid({"many_machines": "This cluster has no storage that machines can share."})
     volume = Volume(

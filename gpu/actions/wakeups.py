@@ -73,6 +73,10 @@ def cluster_changed(cluster_id: int) -> None:
     transaction.on_commit(partial(_publish, f"cluster:{cluster_id}"))
 
 
+def access_changed(user_id: int) -> None:
+    transaction.on_commit(partial(_publish, f"access:{user_id}"))
+
+
 def _task(name: str, argument: str | int) -> None:
     transaction.on_commit(partial(_send, name, argument))
 

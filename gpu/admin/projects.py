@@ -10,6 +10,7 @@ from gpu.actions.grants import grant_gpus, revoke_grant
 from gpu.actions.impact import revoked
 from gpu.actions.members import remove_member, save_member
 from gpu.actions.projects import delete_project, save_project
+from gpu.admin.archiving import Archiving
 from gpu.admin.base import ForOperators, actor_of
 from gpu.admin.impact import PreviewingAdmin, confirm
 from gpu.admin.site import site
@@ -22,6 +23,7 @@ from gpu.rules.refusals import InvalidState, Refusal
 class MemberInline(ForOperators, admin.TabularInline[Membership, Project]):
     model = Membership
     can_remove = True
+    readonly_fields = ["from_group"]
     extra = 1
 
 
@@ -45,11 +47,11 @@ class GrantInline(ForOperators, admin.TabularInline[Grant, Project]):
 
 
 @admin.register(Project, site=site)
-class ProjectAdmin(PreviewingAdmin[Project]):
+class ProjectAdmin(Archiving, PreviewingAdmin[Project]):
     can_remove = True
     set_once = ("slug", "cluster", "namespace")
     inlines = [GrantInline, MemberInline]
-    list_display = ["slug", "name", "cluster", "namespace", "mode"]
+    list_display = ["slug", "name", "cluster", "namespace", "mode", "archived_at"]
     list_filter = ["cluster"]
     list_select_related = ["cluster"]
     search_fields = ["slug", "name", "namespace"]

@@ -5,7 +5,9 @@ from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
+from django.urls import path
 
+from gpu.admin import onboarding
 from gpu.admin.overview import front_page
 
 #: In the order in which an operator needs them from day to day.
@@ -38,6 +40,17 @@ class OperatorSite(admin.AdminSite):
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> TemplateResponse:
         return super().index(request, front_page(request))
+
+    def get_urls(self) -> list[Any]:
+        def page(request: HttpRequest) -> HttpResponse:
+            return onboarding.onboarding(request, self.each_context(request))
+
+        export = "onboarding/<slug:name>.<slug:file_format>"
+        return [
+            path("onboarding/", self.admin_view(page), name="onboarding"),
+            path(export, self.admin_view(onboarding.download), name="download"),
+            *super().get_urls(),
+        ]
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         apps = super().get_app_list(request, app_label)

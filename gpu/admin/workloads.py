@@ -28,7 +28,16 @@ class EventInline(History):
 @admin.register(Workload, site=site)
 class WorkloadAdmin(ActionAdmin[Workload]):
     can_add = can_change = False
-    list_display = ["name", "project", "owner", "product", "state", "reason", "state_since"]
+    list_display = [
+        "name",
+        "project",
+        "owner",
+        "product",
+        "state",
+        "reason",
+        "state_since",
+        "flagged",
+    ]
     list_filter = ["state", "product", "reason"]
     list_select_related = ["project", "owner", "product"]
     search_fields = ["name", "project__slug", "owner__username"]
@@ -36,6 +45,13 @@ class WorkloadAdmin(ActionAdmin[Workload]):
     fields = ["name", "project", "owner", "product", "state", "reason", "message", "detail", "id"]
     inlines = [RunInline, EventInline]
     actions = ["release", "stop"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Workload]:
+        return Workload.objects.with_flags()
+
+    @admin.display(ordering="is_flagged")
+    def flagged(self, workload: Workload) -> str:
+        return "Owner has left" if workload.is_flagged else ""
 
     @admin.action(description="Release (for good)")
     def release(self, request: HttpRequest, workloads: QuerySet[Workload]) -> HttpResponse | None:

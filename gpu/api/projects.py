@@ -7,6 +7,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from gpu.actions.archiving import archive_project, restore_project
 from gpu.actions.permissions import require_operator
 from gpu.actions.projects import save_project
 from gpu.api.base import PAGING, SLUG, Resource, assign, one_page
@@ -33,8 +34,8 @@ class ProjectSerializer(TimeLimitFields, serializers.ModelSerializer[Project]):
         fields = [
             *("slug", "name", "cluster", "namespace", "quota_mode", "cpu_cap", "memory_cap"),
             *("local_queue", "volcano_queue", "contact", "stale", "observed_at", "created_at"),
-            *("grant_grace", "storage_allowance", "uid", "groups"),
             *TIME_LIMITS,
+            *("grant_grace", "storage_allowance", "uid", "groups", "archived_at"),
         ]
 
     def get_storage_allowance(self, project: Project) -> str:
@@ -106,3 +107,19 @@ class Projects(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Projec
         """What the project may hold of each product, and what it holds. Always one page."""
         lines = [line for _, line in entitlements_of(self.get_object(), self.actor.user)]
         return one_page(EntitlementSerializer(lines, many=True).data)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def archive(self, request: Request, slug: str) -> Response:
+        """Stop its workloads and refuse new ones. Its data and history stay."""
+        project = self.get_object()
+        self.parse(Input)
+        return self.show(archive_project(actor=self.actor, project=project))
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def restore(self, request: Request, slug: str) -> Response:
+        """Take launches again. What was stopped stays stopped."""
+        project = self.get_object()
+        self.parse(Input)
+        return self.show(restore_project(actor=self.actor, project=project))

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
@@ -28,11 +30,22 @@ class IssuedTokenSerializer(TokenSerializer):
         fields = [*TokenSerializer.Meta.fields, "token"]
 
 
-class NewToken(Input):
+class TokenTerms(Input):
     name = serializers.CharField()
     days = serializers.IntegerField(default=DEFAULT_DAYS)
     read_only = serializers.BooleanField(default=False)  # type: ignore[assignment]
+
+
+class NewToken(TokenTerms):
     project = serializers.CharField(required=False, allow_null=True)
+
+
+def not_after(request: Request) -> datetime | None:
+    return request.auth.expires_at if isinstance(request.auth, ApiToken) else None
+
+
+def issued(token: ApiToken, secret: str) -> Response:
+    return Response({**TokenSerializer(token).data, "token": secret}, 201)
 
 
 class Tokens(mixins.ListModelMixin, Resource[ApiToken]):
@@ -51,9 +64,7 @@ class Tokens(mixins.ListModelMixin, Resource[ApiToken]):
         body = self.parse(NewToken)
         if body.get("project"):
             body["project"] = project_named(body["project"], self.actor)
-        parent = request.auth.expires_at if isinstance(request.auth, ApiToken) else None
-        token, secret = create_token(actor=self.actor, not_after=parent, **body)
-        return Response({**TokenSerializer(token).data, "token": secret}, 201)
+        return issued(*create_token(actor=self.actor, not_after=not_after(request), **body))
 
     def destroy(self, request: Request, pk: str) -> Response:
         revoke_token(actor=self.actor, token=self.get_object())

@@ -9,18 +9,22 @@ from gpu.api import (
     clusters,
     deliveries,
     grants,
+    groups,
     images,
     logs,
     manifests,
     members,
     notices,
+    onboarding,
     overview,
     problems,
     products,
     projects,
     requests,
+    robots,
     secrets,
     tokens,
+    users,
     volumes,
     webhooks,
     workloads,
@@ -36,6 +40,12 @@ router.register("projects", projects.Projects, "api-project")
 router.register(f"projects/(?P<slug>{SLUG})/members", members.Members, "api-member")
 router.register(f"projects/(?P<slug>{SLUG})/secrets", secrets.Secrets, "api-secret")
 router.register(f"projects/(?P<slug>{SLUG})/volumes", volumes.Volumes, "api-volume")
+router.register(f"projects/(?P<slug>{SLUG})/groups", groups.Groups, "api-group")
+router.register(f"projects/(?P<slug>{SLUG})/exclusions", groups.Exclusions, "api-exclusion")
+router.register(f"projects/(?P<slug>{SLUG})/robots", robots.Robots, "api-robot")
+router.register(robots.TOKENS, robots.RobotTokens, "api-robot-token")
+router.register("users", users.Users, "api-user")
+router.register("onboarding", onboarding.Onboarding, "api-onboarding")
 router.register("grants", grants.Grants, "api-grant")
 router.register("grant-requests", requests.GrantRequests, "api-request")
 router.register(f"projects/(?P<slug>{SLUG})/caps", caps.MemberCaps, "api-cap")

@@ -138,6 +138,9 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
     owner = serializers.CharField(source="owner.username")
     namespace = serializers.CharField(source="project.namespace")
     reason = serializers.CharField(help_text="Stable. New ones may be added.")
+    flagged = serializers.BooleanField(
+        source="is_flagged", help_text="Its owner is disabled, or has left the project."
+    )
     node = serializers.SerializerMethodField()
     address = serializers.SerializerMethodField(help_text="A running `vm`'s IP address.")
     ahead = serializers.IntegerField(
@@ -171,7 +174,7 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
     class Meta:
         model = Workload
         fields = [
-            *("id", "name", "project", "product", "owner", "namespace"),
+            *("id", "name", "project", "product", "owner", "flagged", "namespace"),
             *("state", "reason", "message", "detail", "finished", "stale", "observed_at"),
             *("node", "address", "exit_code", "commit", "queue_position"),
             *(

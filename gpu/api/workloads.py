@@ -3,7 +3,7 @@ import re
 import django_filters
 from django.db.models import QuerySet
 from django.http import HttpResponse
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
 from rest_framework import mixins
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -33,6 +33,11 @@ class WorkloadFilter(django_filters.FilterSet):  # type: ignore[misc]
     product = django_filters.CharFilter("product__slug")
     owner = django_filters.CharFilter("owner__username")
     name = django_filters.CharFilter()
+    flagged = extend_schema_field(bool)(
+        django_filters.TypedChoiceFilter(
+            "is_flagged", choices=[("true", "true"), ("false", "false")], coerce="true".__eq__
+        )
+    )
     state = django_filters.MultipleChoiceFilter(choices=choices(State), distinct=False)
 
 
@@ -48,7 +53,8 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
     def visible(self) -> QuerySet[Workload]:
         workloads = Workload.objects.visible_to(self.actor).in_full()
         # Scripts poll these two, and most of a query's time goes on its columns.
-        return workloads.only(*schemas.SHOWN) if self.action in ("list", "retrieve") else workloads
+        polled = self.action in ("list", "retrieve")
+        return workloads.only(*schemas.SHOWN).with_flags() if polled else workloads
 
     @extend_schema(
         request=schemas.Launch,

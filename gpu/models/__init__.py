@@ -5,6 +5,7 @@ from gpu.models.caps import MemberCap
 from gpu.models.clusters import Cluster, ClusterStatus, Installation
 from gpu.models.deliveries import Delivery
 from gpu.models.grants import Grant
+from gpu.models.groups import Exclusion, GroupRole
 from gpu.models.images import ReadyImage
 from gpu.models.nodes import NodeStatus
 from gpu.models.notices import Mute, Notice, Notification
@@ -15,6 +16,7 @@ from gpu.models.requests import GrantRequest
 from gpu.models.runs import Run
 from gpu.models.secrets import Secret
 from gpu.models.tokens import ApiToken
+from gpu.models.uploads import Upload
 from gpu.models.users import Actor, Door, User
 from gpu.models.volumes import Volume
 from gpu.models.webhooks import Webhook
@@ -29,8 +31,10 @@ __all__ = [
     "ClusterStatus",
     "Delivery",
     "Door",
+    "Exclusion",
     "Grant",
     "GrantRequest",
+    "GroupRole",
     "Installation",
     "MemberCap",
     "Membership",
@@ -44,6 +48,7 @@ __all__ = [
     "ReadyImage",
     "Run",
     "Secret",
+    "Upload",
     "User",
     "Volume",
     "Webhook",

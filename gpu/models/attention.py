@@ -122,6 +122,12 @@ def _open_requests() -> Iterator[Concern]:
         yield Concern("open_request", request, text, request.created_at)
 
 
+def _ownerless() -> Iterator[Concern]:
+    for workload in Workload.objects.holding().flagged().select_related("project", "owner")[:MOST]:
+        text = f"In {workload.project}: {workload.owner} has left or is disabled, and it goes on."
+        yield Concern("owner_gone", workload, text, urgent=False)
+
+
 def _undelivered() -> Iterator[Concern]:
     for delivery, text in stuck_deliveries():
         yield Concern("undelivered", delivery, text, urgent=False)
@@ -139,5 +145,6 @@ SOURCES: list[Callable[[], Iterator[Concern]]] = [
     _blind_spots,
     _quota_drift,
     _orphans,
+    _ownerless,
     _undelivered,
 ]

@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Self
@@ -94,6 +95,7 @@ class Project(TimeLimits):
         help_text="With commas between. The first is the primary one, and is given a writable "
         "volume's files. Empty means the same as the user id.",
     )
+    archived_at = models.DateTimeField(null=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
 
     objects = ProjectQuerySet.as_manager()
@@ -125,9 +127,13 @@ class Project(TimeLimits):
             )
             with problems.on("namespace"):
                 self.namespace = self.namespace and names.check_namespace(self.namespace)
+
+    def validate_constraints(self, exclude: Collection[str] | None = None) -> None:
+        with checking() as problems:
             sharers = Project.objects.filter(cluster=self.cluster_id, namespace=self.namespace)
             if other := sharers.exclude(pk=self.pk).first():
                 problems["namespace"] = f"Project {other} uses {self.namespace} already."
+        super().validate_constraints(exclude)
 
     @property
     def mode(self) -> QuotaMode:
@@ -171,6 +177,7 @@ class Membership(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
     role = models.CharField(max_length=20, choices=choices(Role), default=Role.MEMBER.value)
+    from_group = models.BooleanField(default=False, editable=False)
 
     class Meta:
         verbose_name = "member"

@@ -1,19 +1,93 @@
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 
+from django.conf import settings
 from django.contrib.auth.models import AbstractUser
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Upper
 
+from gpu.models.fields import checking
+from gpu.rules.identities import ROBOT_PREFIX
 from gpu.rules.states import Role
 
 
 class User(AbstractUser):
-    """Staff are the operators."""
+    """A person, or a project's robot. Staff are the operators."""
+
+    class SetBy(models.TextChoices):
+        GROUPS = "groups"
+        HAND = "hand"
+
+    staff_set_by = models.CharField(
+        "staff status set by",
+        max_length=10,
+        choices=SetBy,
+        blank=True,
+        help_text="Groups leave alone what was set by hand. Choose “Groups” to hand it back.",
+    )
+    identity = models.CharField(
+        "single sign-on identity",
+        max_length=600,
+        blank=True,
+        help_text="The provider's issuer, a space, and its subject. Clear it to unlink them.",
+    )
+    #: What the provider said at the last sign-in.
+    provider_groups = models.JSONField(default=list, blank=True, editable=False)
+    robot_of = models.ForeignKey(
+        "Project", models.CASCADE, null=True, blank=True, editable=False, related_name="robots"
+    )
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["identity"],
+                condition=~Q(identity=""),
+                name="one_user_an_identity",
+                violation_error_message="Another account has this identity.",
+            ),
+            # The sign-in form takes a name in any case.
+            models.UniqueConstraint(
+                Upper("username"),
+                name="one_user_a_name",
+                violation_error_message="Another account has this name, in other capitals.",
+            ),
+        ]
+
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        """An account that a script made with no password at all can still be disabled."""
+        super().clean_fields({"password", *(exclude or ())})
+
+    def clean(self) -> None:
+        super().clean()
+        with checking() as problems:
+            if self.username.lower().startswith(ROBOT_PREFIX) != self.is_robot:
+                problems["username"] = f"Robots' names, and no others, start with “{ROBOT_PREFIX}”."
+            if self.is_robot and (self.is_staff or self.identity or self.has_usable_password()):
+                problems["username"] = "A robot has only tokens. It cannot sign in or operate."
+
+    @property
+    def is_robot(self) -> bool:
+        return self.robot_of_id is not None
+
+    @property
+    def must_use_provider(self) -> bool:
+        """A password would get round the groups. A superuser's is for when the provider is down."""
+        linked = bool(settings.OIDC_ISSUER) and self.identity.startswith(f"{settings.OIDC_ISSUER} ")
+        return linked and not self.is_superuser
+
+    @property
+    def staff_follows_groups(self) -> bool:
+        undecided = not self.staff_set_by and not self.is_staff
+        return not self.is_superuser and (undecided or self.staff_set_by == self.SetBy.GROUPS)
 
 
 class Door(StrEnum):
     WEB = "web"
     API = "api"
     ADMIN = "admin"
+    COMMAND = "command"
     SYSTEM = "system"
 
 

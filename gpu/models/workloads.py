@@ -1,15 +1,16 @@
 import uuid
 from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 from django.utils import timezone
 
 from gpu.models.fields import choices, values
 from gpu.models.products import Product
-from gpu.models.projects import Project
+from gpu.models.projects import Membership, Project
 from gpu.models.time_limits import idle_terms
 from gpu.models.users import Actor, User
 from gpu.rules.definitions import Definition
@@ -34,6 +35,12 @@ if TYPE_CHECKING:
     from gpu.models.runs import Run
 
 
+def _flag() -> Q:
+    member = Membership.objects.filter(project=OuterRef("project"), user=OuterRef("owner"))
+    gone = Q(owner__is_active=False) | Q(~Exists(member), owner__is_staff=False)
+    return ~Q(state__in=FINISHED) & gone
+
+
 class WorkloadQuerySet(models.QuerySet["Workload"]):
     def visible_to(self, actor: Actor) -> Self:
         return self.filter(project__in=Project.objects.visible_to(actor))
@@ -54,8 +61,16 @@ class WorkloadQuerySet(models.QuerySet["Workload"]):
         return self.filter(state=State.QUEUED).order_by("state_since", "id")
 
     def listed(self) -> Self:
-        related = self.select_related("owner", "project", "product", "run")
-        return related.defer("run__log_tail", "run__log_marks")
+        shown = self.select_related("owner", "project", "product", "run").with_flags()
+        return shown.defer("run__log_tail", "run__log_marks")
+
+    def flagged(self) -> Self:
+        """Unfinished, with an owner who is disabled or has left the project."""
+        return self.filter(_flag())
+
+    def with_flags(self) -> Self:
+        """Spares `is_flagged` its query."""
+        return self.annotate(is_flagged=_flag())
 
     def in_full(self) -> Self:
         related = ("project__status", "project__cluster__status", "product", "owner", "run")
@@ -219,6 +234,10 @@ class Workload(models.Model):
     @property
     def idle_since(self) -> datetime | None:
         return self.idleness.since(timezone.now())
+
+    @cached_property
+    def is_flagged(self) -> bool:
+        return Workload.objects.flagged().filter(pk=self.pk).exists()
 
     def is_managed_by(self, actor: Actor, role: Role | None) -> bool:
         return actor.manages(self.owner_id, role)

@@ -65,6 +65,10 @@ class InvalidState(Refusal):
     code = "invalid_state"
 
 
+class ProjectArchived(Refusal):
+    code = "project_archived"
+
+
 class IdempotencyKeyReused(Refusal):
     code = "idempotency_key_reused"
 

@@ -66,6 +66,7 @@ class Reason(StrEnum):
     REQUEST_DENIED = "request_denied"
     REMOVED_OUTSIDE = "removed_outside"
     REQUESTED = "requested"
+    PROJECT_ARCHIVED = "project_archived"
     CLEANUP_BLOCKED = "cleanup_blocked"
 
 

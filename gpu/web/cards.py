@@ -38,6 +38,8 @@ class Card:
     @property
     def outlook(self) -> Outlook:
         line, contact = self.entitlement, self.project.cluster.contact
+        if self.project.archived_at:
+            return Outlook("off", "Project archived", f"Ask {contact} to restore it.", "")
         if not self.product.enabled:
             return Outlook("off", "Withdrawn", "It takes no new launches.", "")
         if self.product.problem:

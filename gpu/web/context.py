@@ -15,6 +15,7 @@ def site(request: HttpRequest) -> dict[str, Any]:
     return {
         "simulated_nodes": settings.SIMULATED_NODES,
         "portal_url": settings.PORTAL_URL,
+        "provider_name": settings.OIDC_NAME if settings.OIDC_ISSUER else "",
         "is_refresh": "HX-Request" in request.headers,
     }
 

@@ -1,32 +1,40 @@
 """Server-sent events. A stream says only "look again"; the page then fetches itself as usual.
 
-So a stream carries no data to authorise, and holds no database connection.
+So a stream carries no data to authorise, and holds no database connection. It ends when its
+reader loses access.
 """
 
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
+from asgiref.sync import sync_to_async
 from django.conf import settings
 from django.contrib.auth.decorators import login_required
-from django.db import connection
+from django.contrib.sessions.models import Session
+from django.db import Error, connection
 from django.http import HttpRequest, StreamingHttpResponse
+from django.utils import timezone
 from redis import RedisError
 from redis.asyncio import Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from gpu.actions.wakeups import CHANNEL
+from gpu.models import Actor, Door, Project, User
 from gpu.web.context import find_project
 
 logger = logging.getLogger(__name__)
 
 #: Seconds. A comment this often keeps proxies from closing a quiet stream.
 _KEEP_ALIVE = 20
-#: A stream ends after this long, and the browser opens another, which checks access again.
+#: A stream ends after this long, and the browser opens another.
 _LIFETIME = 600
+#: Access is checked when a hint says that it has changed, and this often in case one was lost.
+_RECHECK = 30
 #: While Redis is down, pages are told to look again this often.
 _FALLBACK = 2
 
@@ -88,24 +96,26 @@ _hub = Hub()
 
 @login_required
 def stream(request: HttpRequest, slug: str = "") -> StreamingHttpResponse:
-    topics = [f"user:{request.user.pk}"]
-    if slug:
-        project = find_project(request, slug)
+    user_id, project = request.user.pk, find_project(request, slug) if slug else None
+    assert user_id is not None
+    topics = [f"user:{user_id}"]
+    if project:
         topics += [f"project:{project.pk}", f"cluster:{project.cluster_id}"]
-    if not connection.in_atomic_block:
-        # Django would give it back only when the response ends.
-        connection.close()
+    _give_connection_back()
+    allowed = partial(_is_allowed, request.session.session_key, user_id, project)
     return StreamingHttpResponse(
-        _events(topics),
+        _events(topics, f"access:{user_id}", allowed),
         content_type="text/event-stream",
         headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
     )
 
 
-async def _events(topics: list[str]) -> AsyncIterator[str]:
+async def _events(
+    topics: list[str], reader: str, allowed: Callable[[], bool]
+) -> AsyncIterator[str]:
     loop = asyncio.get_running_loop()
-    end = loop.time() + _LIFETIME
-    with _hub.listen(topics) as changed:
+    end, recheck = loop.time() + _LIFETIME, loop.time() + _RECHECK
+    with _hub.listen([*topics, reader]) as changed, _hub.listen([reader]) as doubt:
         # Something may have changed between the page's render and now.
         yield "retry: 1000\ndata: changed\n\n"
         while loop.time() < end:
@@ -113,4 +123,29 @@ async def _events(topics: list[str]) -> AsyncIterator[str]:
                 await asyncio.wait_for(changed.wait(), _KEEP_ALIVE)
             news = changed.is_set()
             changed.clear()
+            if doubt.is_set() or loop.time() > recheck:
+                doubt.clear()
+                recheck = loop.time() + _RECHECK
+                if not await sync_to_async(allowed)():
+                    return
             yield "data: changed\n\n" if news else ": still here\n\n"
+
+
+def _is_allowed(session_key: str | None, user_id: int, project: Project | None) -> bool:
+    try:
+        session = Session.objects.filter(pk=session_key or "", expire_date__gt=timezone.now())
+        user = User.objects.filter(pk=user_id, is_active=True).first()
+        if user is None or not session.exists():
+            return False
+        return project is None or project.role_of(Actor(user, Door.WEB)) is not None
+    except Error:
+        # The browser tries again until the database can say.
+        return False
+    finally:
+        _give_connection_back()
+
+
+def _give_connection_back() -> None:
+    """Django would do so only when the response ends."""
+    if not connection.in_atomic_block:
+        connection.close()

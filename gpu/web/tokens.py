@@ -5,6 +5,7 @@ from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 
 from gpu.actions.tokens import DEFAULT_DAYS, MAX_DAYS, create_token, revoke_token
@@ -14,15 +15,19 @@ from gpu.web.context import actor_of
 from gpu.web.forms import PortalForm
 
 
-class TokenForm(PortalForm):
+class TermsForm(PortalForm):
     name = forms.CharField(help_text="What it is for, so that you know which one to revoke.")
     days = forms.IntegerField(
         label="Days until it expires", initial=DEFAULT_DAYS, help_text=f"At most {MAX_DAYS}."
     )
+    read_only = forms.BooleanField(label="Read-only", required=False)
+
+
+class TokenForm(TermsForm):
     project = forms.ModelChoiceField(
         Project.objects.none(), required=False, empty_label="All my projects", to_field_name="slug"
     )
-    read_only = forms.BooleanField(label="Read-only", required=False)
+    field_order = ["name", "days", "project"]
 
     def __init__(self, *args: Any, actor: Actor, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -49,10 +54,13 @@ def index(request: HttpRequest) -> HttpResponse:
 
 @login_required
 def revoke(request: HttpRequest, pk: int) -> HttpResponse:
-    actor = actor_of(request)
-    token = get_object_or_404(ApiToken.objects.visible_to(actor), pk=pk)
+    token = get_object_or_404(ApiToken.objects.visible_to(actor_of(request)), pk=pk)
+    return confirm_revoke(request, token, reverse("tokens"))
+
+
+def confirm_revoke(request: HttpRequest, token: ApiToken, back: str) -> HttpResponse:
     if request.method != "POST":
-        return render(request, "tokens/confirm_revoke.html", {"token": token})
-    revoke_token(actor=actor, token=token)
+        return render(request, "tokens/confirm_revoke.html", {"token": token, "back": back})
+    revoke_token(actor=actor_of(request), token=token)
     messages.success(request, f"“{token.name}” has been revoked.")
-    return redirect("tokens")
+    return redirect(back)

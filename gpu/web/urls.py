@@ -1,17 +1,21 @@
 from allauth.account import views as account
-from django.urls import path
+from django.urls import path, re_path
 
 from gpu.web import (
+    accounts,
     apps,
+    groups,
     health,
     launch,
     leases,
     logs,
     manifests,
+    members,
     notices,
     projects,
     quota,
     requests,
+    robots,
     secrets,
     streams,
     tokens,
@@ -39,6 +43,16 @@ urlpatterns = [
     path("projects/<slug:slug>/volumes/<slug:name>/", volumes.change, name="volume"),
     path("projects/<slug:slug>/webhooks/", webhooks.index, name="webhooks"),
     path("projects/<slug:slug>/webhooks/<int:pk>/", webhooks.change, name="webhook"),
+    path("projects/<slug:slug>/members/", members.index, name="members"),
+    path("projects/<slug:slug>/members/<str:name>/", members.change, name="member"),
+    path("projects/<slug:slug>/groups/", groups.index, name="groups"),
+    path("projects/<slug:slug>/robots/", robots.index, name="robots"),
+    path("projects/<slug:slug>/robots/<str:name>/", robots.tokens, name="robot"),
+    path(
+        "projects/<slug:slug>/robots/<str:name>/<int:pk>/revoke/",
+        robots.revoke,
+        name="robot-token-revoke",
+    ),
     path("projects/<slug:slug>/stream/", streams.stream, name="stream"),
     path("workloads/<uuid:pk>/", workloads.detail, name="workload"),
     path("workloads/<uuid:pk>/log/", logs.log, name="workload-log"),
@@ -61,8 +75,14 @@ urlpatterns = [
     path("accounts/login/", account.login, name="account_login"),
     path("accounts/logout/", account.logout, name="account_logout"),
     path("accounts/inactive/", account.account_inactive, name="account_inactive"),
-    path("accounts/password/", account.password_change, name="account_change_password"),
-    path("accounts/password/set/", account.password_set, name="account_set_password"),
+    path("accounts/password/", accounts.password_change, name="account_change_password"),
+    path("accounts/password/set/", accounts.password_set, name="account_set_password"),
+    path("accounts/sso/", accounts.start, name="provider-start"),
+    re_path(
+        "^accounts/(?P<provider_id>sso)/callback/$",
+        accounts.callback,
+        name="openid_connect_callback",
+    ),
     path("healthz", health.alive, name="healthz"),
     path("readyz", health.ready, name="readyz"),
 ]

@@ -59,13 +59,24 @@ class Api:
         headers = {"Content-Type": "application/json", **(headers or {})}
         return self._parse(self._send(route, json.dumps(body).encode(), headers))
 
-    def _send(self, route: str, body: bytes | None, headers: Mapping[str, str]) -> bytes:
-        with self._open(route, body, headers) as response, self._reaching():
+    def patch(self, route: str, body: Json) -> Json:
+        headers = {"Content-Type": "application/json"}
+        return self._parse(self._send(route, json.dumps(body).encode(), headers, "PATCH"))
+
+    def delete(self, route: str) -> None:
+        self._send(route, None, {}, "DELETE")
+
+    def _send(
+        self, route: str, body: bytes | None, headers: Mapping[str, str], method: str | None = None
+    ) -> bytes:
+        with self._open(route, body, headers, method) as response, self._reaching():
             return response.read()
 
-    def _open(self, route: str, body: bytes | None, headers: Mapping[str, str]) -> HTTPResponse:
+    def _open(
+        self, route: str, body: bytes | None, headers: Mapping[str, str], method: str | None = None
+    ) -> HTTPResponse:
         headers = {"Authorization": f"Bearer {self._token}", "User-Agent": "gpu-portal", **headers}
-        request = urllib.request.Request(f"{self.url}/api/v1/{route}", body, headers)
+        request = urllib.request.Request(f"{self.url}/api/v1/{route}", body, headers, method=method)
         with self._reaching():
             response: HTTPResponse = self._opener.open(request, timeout=_TIMEOUT)
             if response.status >= 300:

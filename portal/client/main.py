@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
-from portal.client.commands import account, catalog, logs, run, workloads
+from portal.client.commands import account, catalog, logs, people, run, workloads
 from portal.client.errors import Exit, Failure
 from portal.client.options import add_json, add_workload
 from portal.client.signals import Signalled
@@ -33,6 +33,14 @@ COMMANDS = {
     "stop": Command("Give a workload's GPU back, and keep it.", workloads.stop, add_workload),
     "start": Command("Start a stopped workload.", workloads.start, workloads.start_options),
     "release": Command("Give a workload's GPU back for good.", workloads.release, add_workload),
+    "members": Command(
+        "List or change a project's people.", people.members, people.members_options
+    ),
+    "robots": Command("Manage a project's robots.", people.robots, people.robots_options),
+    "users": Command("Manage accounts, as an operator.", people.users, people.users_options),
+    "archive": Command(
+        "Archive a project, as an operator.", people.archive, people.archive_options
+    ),
 }
 
 #: The API's fields whose option is not simply the same word.

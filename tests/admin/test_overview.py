@@ -183,6 +183,9 @@ def test_what_needs_attention(cast):
     ]
     assert "It timed &lt;out&gt;." in page(cast)
 
+    cast.project.memberships.filter(user=cast.users["tenant"]).delete()
+    assert ("owner_gone", "lost") in concerns()
+
     NamespaceStatus.objects.update(quota_drifted_at=ago(25))
     Project.objects.filter(slug="rival").update(quota_mode="external")
     assert not {"quota_drift", "quota_edited"} & {code for code, _ in concerns()}

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from portal.sandbox.stack import Sandbox
-from tests.bench import gateway, launch, report, startup, visibility
+from tests.bench import gateway, launch, onboarding, report, startup, visibility
 from tests.bench.portal import Portal
 
 #: A measure is a function from the portal to its figures.
@@ -13,6 +13,7 @@ MEASURES = {
     "visibility": visibility.measure,
     "startup": startup.measure,
     "gateway": gateway.measure,
+    "onboarding": onboarding.measure,
 }
 
 

@@ -32,6 +32,7 @@ class Portal:
         self.environment = sandbox.environment()
         self.kube = sandbox.cluster().api
         self._watcher = sandbox.children["watcher"]
+        self.sandbox = sandbox
         self._http = http
         self.namespace = self._open_project()
 

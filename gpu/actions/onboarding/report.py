@@ -1,0 +1,60 @@
+import hashlib
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    CREATE = "create"
+    CHANGE = "change"
+    UNCHANGED = "unchanged"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Line:
+    sheet: str
+    row: int
+    outcome: Outcome
+    #: What the row does, or what is wrong with it.
+    text: str
+    #: By column.
+    errors: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def place(self) -> str:
+        return f"{self.sheet}, row {self.row}" if self.sheet else f"Row {self.row}"
+
+
+@dataclass
+class Report:
+    lines: list[Line] = field(default_factory=list)
+    #: How the file was read, and what in it was passed over.
+    remarks: list[str] = field(default_factory=list)
+    saved: bool = False
+
+    @property
+    def errors(self) -> list[Line]:
+        return [line for line in self.lines if line.outcome is Outcome.ERROR]
+
+    @property
+    def changes(self) -> list[Line]:
+        return [line for line in self.lines if line.outcome in (Outcome.CREATE, Outcome.CHANGE)]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counted = Counter(line.outcome for line in self.lines)
+        return {outcome.value: counted[outcome] for outcome in Outcome}
+
+    @property
+    def digest(self) -> str:
+        """The same for two runs only if they do the same."""
+        return hashlib.sha256(repr((self.lines, self.remarks)).encode()).hexdigest()
+
+    @property
+    def summary(self) -> str:
+        counts = self.counts
+        if counts["error"]:
+            return f"Errors in {counts['error']:,} of {len(self.lines):,} rows. Nothing was saved."
+        figures = "{create:,} new, {change:,} changed, {unchanged:,} unchanged".format(**counts)
+        return f"Imported: {figures}." if self.saved else f"Preview: {figures}. Nothing was saved."

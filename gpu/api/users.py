@@ -1,0 +1,116 @@
+from typing import Any
+
+import django_filters
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from gpu.actions.permissions import require_operator
+from gpu.actions.users import remove_user, save_user, set_active
+from gpu.api.base import Resource, assign
+from gpu.api.fields import Input
+from gpu.api.members import USERNAME
+from gpu.models import User
+from gpu.rules.refusals import Invalid
+
+
+class UserSerializer(serializers.ModelSerializer[User]):
+    active = serializers.BooleanField(source="is_active")
+    operator = serializers.BooleanField(source="is_staff")
+    robot = serializers.BooleanField(source="is_robot")
+    groups = serializers.ListField(
+        source="provider_groups", child=serializers.CharField(), help_text="At the last sign-in."
+    )
+
+    class Meta:
+        model = User
+        fields = [
+            *("username", "email", "first_name", "last_name", "active", "operator", "robot"),
+            *("identity", "groups", "last_login"),
+        ]
+
+
+class UserChange(Input):
+    email = serializers.CharField(required=False, allow_blank=True)
+    first_name = serializers.CharField(required=False, allow_blank=True)
+    last_name = serializers.CharField(required=False, allow_blank=True)
+    identity = serializers.CharField(
+        required=False, allow_blank=True, help_text="The issuer, a space, and the subject."
+    )
+    operator = serializers.BooleanField(
+        source="is_staff", required=False, help_text="Only a superuser can set this."
+    )
+    password = serializers.CharField(
+        required=False, trim_whitespace=False, help_text="Leave it out for single sign-on."
+    )
+
+
+class NewUser(UserChange):
+    username = serializers.CharField()
+
+
+class UserFilter(django_filters.FilterSet):  # type: ignore[misc]
+    email = django_filters.CharFilter(lookup_expr="iexact")
+
+
+class Users(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[User]):
+    """Every account, for operators. None is ever deleted, because history names them."""
+
+    queryset = User.objects.none()
+    serializer_class = UserSerializer
+    filterset_class = UserFilter
+    lookup_field, lookup_value_regex = "username", USERNAME
+    ordering = "username"
+
+    def visible(self) -> QuerySet[User]:
+        require_operator(self.actor)
+        return User.objects.all()
+
+    @extend_schema(request=NewUser, responses={201: UserSerializer})
+    def create(self, request: Request) -> Response:
+        require_operator(self.actor)
+        user = User()
+        user.set_unusable_password()
+        return self.show(self._save(user, self.parse(NewUser)), 201)
+
+    @extend_schema(request=UserChange)
+    def partial_update(self, request: Request, username: str) -> Response:
+        return self.show(self._save(self.get_object(), self.parse(UserChange, partial=True)))
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def disable(self, request: Request, username: str) -> Response:
+        """End their sessions, tokens and streams, and flag their workloads."""
+        return self.show(set_active(actor=self.actor, user=self._chosen(), active=False))
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def enable(self, request: Request, username: str) -> Response:
+        return self.show(set_active(actor=self.actor, user=self._chosen(), active=True))
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def remove(self, request: Request, username: str) -> Response:
+        """Disable them, and take them out of every project."""
+        return self.show(remove_user(actor=self.actor, user=self._chosen()))
+
+    def _chosen(self) -> User:
+        user = self.get_object()
+        self.parse(Input)
+        return user
+
+    def _save(self, user: User, body: dict[str, Any]) -> User:
+        password = body.pop("password", None)
+        assign(user, body)
+        if password:
+            try:
+                validate_password(password, user)
+            except ValidationError as error:
+                raise Invalid({"password": " ".join(error.messages)}) from None
+            user.set_password(password)
+        return save_user(actor=self.actor, user=user)

@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from gpu.actions.onboarding.files import FORMATS, SHEETS, export_file
+from gpu.models import Actor, Door
+from gpu.rules.refusals import Refusal
+
+
+class Command(BaseCommand):
+    help = "Write projects, members and grants to a file that imports again with no change."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", metavar="FILE", type=Path, help="ending in .xlsx or .csv")
+        parser.add_argument("--only", choices=SHEETS, default="", help="needed for CSV")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        path: Path = options["file"]
+        file_format = path.suffix.lower().removeprefix(".")
+        if file_format not in FORMATS:
+            raise CommandError("Give a file name that ends in .xlsx or .csv.")
+        actor = Actor(None, Door.COMMAND)
+        try:
+            content = export_file(actor=actor, file_format=file_format, only=options["only"])
+            path.write_bytes(content)
+        except OSError as error:
+            raise CommandError(f"{path} cannot be written: {error.strerror}.") from None
+        except Refusal as refusal:
+            raise CommandError(f"--only: {refusal.detail}") from None

@@ -1,0 +1,1 @@
+"""Spreadsheets: read as people save them, and written so that no cell can run."""

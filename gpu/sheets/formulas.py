@@ -1,0 +1,15 @@
+"""Keeping text from being taken for a formula, in a way that reading can undo."""
+
+import re
+
+# A spreadsheet that splits at semicolons or tabs starts a new cell after one, quoted or not.
+_CELL_START = r"(?:^|(?<=[;\t\r\n]))"
+_FORMULA = r"""(?=['"\s]*[=+@\uff1d\uff0b\uff0d\uff20-])"""
+
+
+def defuse(text: str) -> str:
+    return re.sub(_CELL_START + _FORMULA, "'", text)
+
+
+def restore(text: str) -> str:
+    return re.sub(_CELL_START + "'" + _FORMULA, "", text)

@@ -1,0 +1,122 @@
+"""`members`, `robots`, `users` and `archive`."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from urllib.parse import quote
+
+from portal.client import credentials
+from portal.client.api import Api, Json
+from portal.client.errors import Failure
+from portal.client.lookup import only_project
+from portal.client.options import add_json, add_project
+from portal.client.terminal import print_json, print_list, say
+
+
+def members_options(parser: ArgumentParser) -> None:
+    _add_verb(parser, "add", "set", "remove")
+    parser.add_argument("--role", choices=["viewer", "member", "admin"], help="for add and set")
+    add_project(parser, "needed if you are in more than one")
+
+
+def members(options: Namespace) -> None:
+    api, name = Api(credentials.current()), _chosen(options)
+    route = f"projects/{options.project or only_project(api)}/members/"
+    if options.verb == "add":
+        added = api.post(route, {"user": name, "role": options.role or "member"})
+        _report(options, added, f"{added['user']} has been added as {added['role']}.")
+    elif options.verb == "set":
+        if not options.role:
+            raise Failure("Give the new role with --role.")
+        changed = api.patch(f"{route}{quote(name)}/", {"role": options.role})
+        _report(options, changed, f"The role of {name} is now {options.role}.")
+    elif options.verb == "remove":
+        api.delete(f"{route}{quote(name)}/")
+        say(f"{name} has been removed.")
+    else:
+        fields = ("user", "role", "from_group", "active")
+        print_list(list(api.each(route)), fields, as_json=options.json, if_empty="Nobody yet.")
+
+
+def robots_options(parser: ArgumentParser) -> None:
+    _add_verb(parser, "add", "token", "remove")
+    parser.add_argument("--role", choices=["viewer", "member"], default="member", help="for add")
+    parser.add_argument("--days", type=int, default=90, help="for token: until it expires")
+    add_project(parser, "needed if you are in more than one")
+
+
+def robots(options: Namespace) -> None:
+    api = Api(credentials.current())
+    project = options.project or only_project(api)
+    route, prefix = f"projects/{project}/", f"robot.{project}."
+    name = _chosen(options).removeprefix(prefix)
+    if options.verb == "add":
+        made = api.post(f"{route}robots/", {"name": name, "role": options.role})
+        _report(options, made, f"{made['user']} has been made. Now give it a token.")
+    elif options.verb == "token":
+        terms = {"name": "From the command line", "days": options.days}
+        issued = api.post(f"{route}robots/{prefix}{quote(name)}/tokens/", terms)
+        _report(options, issued, f"It expires at {issued['expires_at']}, and is not shown again.")
+        if not options.json:
+            print(issued["token"])
+    elif options.verb == "remove":
+        api.delete(f"{route}members/{prefix}{quote(name)}/")
+        say(f"{prefix}{name} has been removed.")
+    else:
+        listed = list(api.each(f"{route}robots/"))
+        print_list(listed, ("user", "role", "active"), as_json=options.json, if_empty="None yet.")
+
+
+def users_options(parser: ArgumentParser) -> None:
+    _add_verb(parser, "add", "disable", "enable", "remove")
+    parser.add_argument("--email", default="", help="for add: the address that the provider knows")
+
+
+def users(options: Namespace) -> None:
+    api, name = Api(credentials.current()), _chosen(options)
+    if options.verb == "add":
+        made = api.post("users/", {"username": name, "email": options.email})
+        _report(options, made, f"{name} has been made, with no password.")
+    elif options.verb == "list":
+        fields = ("username", "email", "active", "operator", "last_login")
+        print_list(list(api.each("users/")), fields, as_json=options.json, if_empty="Nobody yet.")
+    else:
+        changed = api.post(f"users/{quote(name)}/{options.verb}/", {})
+        _report(options, changed, f"{name} has been {options.verb}d.")
+
+
+def archive_options(parser: ArgumentParser) -> None:
+    parser.add_argument("slug", metavar="PROJECT", type=_name, help="the project's short name")
+    parser.add_argument("--undo", action="store_true", help="restore it instead")
+    add_json(parser)
+
+
+def archive(options: Namespace) -> None:
+    verb = "restore" if options.undo else "archive"
+    project = Api(credentials.current()).post(f"projects/{quote(options.slug)}/{verb}/", {})
+    _report(options, project, f"{project['name']} has been {verb}d.")
+
+
+def _add_verb(parser: ArgumentParser, *verbs: str) -> None:
+    parser.add_argument("verb", nargs="?", choices=["list", *verbs], default="list")
+    parser.add_argument("who", metavar="NAME", nargs="?", type=_name)
+    add_json(parser)
+
+
+def _chosen(options: Namespace) -> str:
+    if options.verb != "list" and not options.who:
+        raise Failure(f"Give a name after “{options.verb}”.")
+    return options.who or ""
+
+
+def _name(text: str) -> str:
+    """It becomes part of a route, where dots alone would lead to another."""
+    if not re.fullmatch(r"[\w.@+-]+", text) or not text.strip("."):
+        raise ArgumentTypeError("A name has only letters, digits and the signs . @ + - _")
+    return text
+
+
+def _report(options: Namespace, result: Json, remark: str) -> None:
+    if options.json:
+        print_json(result)
+    else:
+        say(remark)
