@@ -11,15 +11,19 @@ from gpu.models import Cluster
 MISUSED, UNREACHABLE = 2, 3
 
 
-class ClusterCommand(BaseCommand):
+class PromotedCommand(BaseCommand):
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
         *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--force-color")
     }
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
-        return super().create_parser("gpu-portal", subcommand.replace("_", "-"), **kwargs)
+        return super().create_parser(
+            "gpu-portal", subcommand.removesuffix("_sheet").replace("_", "-"), **kwargs
+        )
 
+
+class ClusterCommand(PromotedCommand):
     def clusters(self, slug: str | None) -> list[Cluster]:
         """The one that is named, or else all. Never none."""
         try:

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from portal.sandbox.stack import Sandbox
-from tests.bench import gateway, launch, onboarding, report, startup, visibility
+from tests.bench import deadlines, gateway, launch, onboarding, report, startup, visibility, week
 from tests.bench.portal import Portal
 
 #: A measure is a function from the portal to its figures.
@@ -12,6 +12,7 @@ MEASURES = {
     "launch": launch.measure,
     "visibility": visibility.measure,
     "startup": startup.measure,
+    "deadlines": deadlines.measure,
     "gateway": gateway.measure,
     "onboarding": onboarding.measure,
 }
@@ -19,9 +20,17 @@ MEASURES = {
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m tests.bench", description="Time the portal.")
-    parser.add_argument("--only", choices=MEASURES, action="append", help="take just this measure")
-    chosen = parser.parse_args().only or MEASURES
+    names = [*MEASURES, "week"]
+    parser.add_argument("--only", choices=names, action="append", help="take just this measure")
+    chosen = parser.parse_args().only or names
+    if timed := [name for name in chosen if name in MEASURES]:
+        print(report.table(measure(timed)), end="\n\n")
+    if "week" in chosen:
+        print("Simulating a week", file=sys.stderr)
+        print(week.table())
 
+
+def measure(chosen: list[str]) -> list[report.Figure]:
     figures = []
     print("Starting a sandbox", file=sys.stderr)
     with (
@@ -32,7 +41,7 @@ def main() -> None:
         for name in chosen:
             print(f"Measuring {name}", file=sys.stderr)
             figures += MEASURES[name](portal)
-    print(report.table(figures))
+    return figures
 
 
 if __name__ == "__main__":

@@ -47,33 +47,33 @@ class Portal:
         return frozen(self._watcher.pid)
 
     def preview(self, name: str) -> list[Object]:
-        return self._call("POST", "workloads/preview/", {**LAUNCH, "name": name})["objects"]
+        return self.call("POST", "workloads/preview/", {**LAUNCH, "name": name})["objects"]
 
     def launch(self, name: str, **fields: object) -> str:
-        return self._call("POST", "workloads/", {**LAUNCH, "name": name, **fields})["id"]
+        return self.call("POST", "workloads/", {**LAUNCH, "name": name, **fields})["id"]
 
     def release(self, workload: str) -> None:
-        self._call("POST", f"workloads/{workload}/release/")
+        self.call("POST", f"workloads/{workload}/release/")
         self.await_state(workload, "released")
 
     def await_state(self, workload: str, state: str) -> None:
         deadline = time.monotonic() + PATIENCE
-        while (seen := self._call("GET", f"workloads/{workload}/"))["state"] != state:
+        while (seen := self.call("GET", f"workloads/{workload}/"))["state"] != state:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{seen['name']} is still {seen['state']}: {seen['message']}")
             time.sleep(POLL_PAUSE)
 
     def _open_project(self) -> str:
         def add(path: str, **body: object) -> Any:
-            return self._call("POST", path, body, user="operator")
+            return self.call("POST", path, body, user="operator")
 
         project = add("projects/", slug=PROJECT, name="Benchmark", cluster="sandbox")
         add(f"projects/{PROJECT}/members/", user="tenant", role="member")
         add("grants/", project=PROJECT, product=PRODUCT, count=8)
-        eventually(lambda: not self._call("GET", f"projects/{PROJECT}/")["stale"])
+        eventually(lambda: not self.call("GET", f"projects/{PROJECT}/")["stale"])
         return project["namespace"]
 
-    def _call(self, method: str, path: str, body: object = None, user: str = "tenant") -> Any:
+    def call(self, method: str, path: str, body: object = None, user: str = "tenant") -> Any:
         headers = {"Authorization": f"Bearer {self.users[user]['token']}"}
         reply = self._http.request(method, f"{self.url}/api/v1/{path}", json=body, headers=headers)
         if reply.is_error:

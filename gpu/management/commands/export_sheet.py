@@ -1,16 +1,16 @@
 from pathlib import Path
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import CommandError, CommandParser
 
 from gpu.actions.onboarding.files import FORMATS, SHEETS, export_file
+from gpu.management.promoted import PromotedCommand
 from gpu.models import Actor, Door
 from gpu.rules.refusals import Refusal
 
 
-class Command(BaseCommand):
+class Command(PromotedCommand):
     help = "Write projects, members and grants to a file that imports again with no change."
-    requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", metavar="FILE", type=Path, help="ending in .xlsx or .csv")

@@ -4,24 +4,20 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import CommandError, CommandParser
 
 from gpu.actions.onboarding.batch import Reading
 from gpu.actions.onboarding.files import SHEETS, import_file
 from gpu.actions.onboarding.report import Report
+from gpu.management.promoted import PromotedCommand
 from gpu.models import Actor, Door
 from gpu.rules.refusals import Refusal
 from gpu.sheets.dates import DateOrder
 from gpu.sheets.grids import MAX_BYTES
 
 
-class Command(BaseCommand):
+class Command(PromotedCommand):
     help = "Import projects, members or grants from CSV or XLSX: all of the file, or none of it."
-    requires_system_checks = []
-    suppressed_base_arguments = {
-        *("--version", "--verbosity", "--settings", "--pythonpath"),
-        *("--traceback", "--no-color", "--force-color"),
-    }
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", metavar="FILE", help="or - for standard input")
