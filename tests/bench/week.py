@@ -1,17 +1,21 @@
-"""Three idle policies on one simulated week. No cluster, portal or wall clock takes part."""
+"""Idle policies on one simulated week. No cluster, portal or wall clock takes part."""
 
+from datetime import timedelta
 from statistics import median
 
-from gpu.rules.idleness import IdlePolicy
+from gpu.rules.idleness import IdlePolicy, IdleTerms
 from tests.bench.report import markdown
 from tests.bench.timing import p95
 from tests.bench.week_replay import Replay
 from tests.bench.week_trace import make_trace
 
 POLICIES = {
-    "No reclaim": IdlePolicy.OFF,
-    "Fixed idle timer": IdlePolicy.ALWAYS,
-    "On demand": IdlePolicy.ON_DEMAND,
+    "No reclaim": IdleTerms(IdlePolicy.OFF),
+    **{
+        f"{name}, {hours} h": IdleTerms(policy, after=timedelta(hours=hours))
+        for hours in (1, 3)
+        for name, policy in (("Timer", IdlePolicy.ALWAYS), ("On demand", IdlePolicy.ON_DEMAND))
+    },
 }
 ROWS = {
     "Busy GPU-hours": lambda t: t.busy_minutes / 60,
@@ -34,6 +38,6 @@ ROWS = {
 
 def table():
     trace = make_trace()
-    tallies = [Replay(trace, policy).run() for policy in POLICIES.values()]
+    tallies = [Replay(trace, terms).run() for terms in POLICIES.values()]
     rows = [[name, *(f"{figure(t):.0f}" for t in tallies)] for name, figure in ROWS.items()]
     return markdown(["Simulation", *POLICIES], rows)

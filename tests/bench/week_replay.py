@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from gpu.rules.contention import Contention, Holder, Waiter, place
 from gpu.rules.entitlement import Account, Holding, Meter, take_turns
 from gpu.rules.forecast import forecast
-from gpu.rules.idleness import Idleness, IdleTerms
+from gpu.rules.idleness import Idleness
 from gpu.rules.reclaim import plan_reclaim
 from gpu.rules.states import QuotaMode
 from tests.bench.week_trace import GRANTS, HOUR, LEASE, NODES, PATIENCE, WEEK
@@ -70,8 +70,8 @@ class Tally:
 
 
 class Replay:
-    def __init__(self, trace, policy):
-        self.terms, self.people = IdleTerms(policy), trace.people
+    def __init__(self, trace, terms):
+        self.terms, self.people = terms, trace.people
         self.jobs = deque(trace.jobs)
         self.sittings = [deque(person.sittings) for person in trace.people]
         self.work, self.tally, self.now = [], Tally(), 0
