@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from gpu.actions import wakeups
 from gpu.actions.drafts import manifest_of
+from gpu.actions.mounts import with_storage
 from gpu.actions.permissions import require_unarchived
 from gpu.actions.transitions import transition
 from gpu.models import Project, Run, Workload
@@ -16,7 +17,7 @@ from gpu.rules.controllers import DISK_KIND, types_of_run
 from gpu.rules.entitlement import Account, Turn, explain_turn, take_turns
 from gpu.rules.offers import Scheduling
 from gpu.rules.ownership import of_kind
-from gpu.rules.refusals import Paused, QuotaExceeded, QuotaUnknown, Refusal
+from gpu.rules.refusals import Paused, Problems, QuotaExceeded, QuotaUnknown, Refusal
 from gpu.rules.states import Kind, QuotaMode, Reason, State, Status
 
 SUBMITTING = Status(State.PENDING, Reason.SUBMITTING, "It is being sent to the cluster.")
@@ -74,6 +75,10 @@ def carry_out(verdicts: Sequence[Verdict]) -> None:
 
 
 def _admit(workload: Workload, scheduling: Scheduling) -> None:
+    if workload.state == State.QUEUED:
+        # While it waited, an operator may have protected a volume, or changed the project's ids.
+        workload.spec = asdict(with_storage(workload.definition, workload, Problems()))
+        workload.save(update_fields=["spec"])
     manifest = manifest_of(workload, scheduling)
     run = Run.objects.create(
         workload=workload,

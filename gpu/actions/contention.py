@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from fractions import Fraction
 
-from django.db.models import Q
 from django.utils import timezone
 
 from gpu.actions.admission import Verdict, judge
 from gpu.models import Product, Project, Workload
 from gpu.models.accounts import account_of, catalog_of
 from gpu.models.time_limits import lease_terms
+from gpu.rules import usage
 from gpu.rules.contention import Contention, Holder, Waiter
 from gpu.rules.entitlement import GRANTS, MEMBER_CAP
 from gpu.rules.offers import Capacity
@@ -23,32 +24,37 @@ class _Queues:
     limits: dict[int, int] = field(default_factory=dict)
     room: dict[int, int] = field(default_factory=dict)
     changes: list[tuple[datetime, int, int]] = field(default_factory=list)
+    headroom: dict[tuple[int, str], Fraction] = field(default_factory=dict)
 
 
 def contention_for(product: Product, newcomer: Workload | None = None) -> Contention:
-    """`newcomer` is a launch that is only being considered. It comes last."""
+    """`newcomer` is a launch that is only being considered, and comes last.
+
+    A page waits for that answer, so the other projects' queues are then left out.
+    """
     now, capacity = timezone.now(), product.capacity
     holders, waiters = [], []
-    for workload in product.workloads.holding().listed().order_by("run__admitted_at"):
+    # Unseen hardware may well have room for one that has not been turned away.
+    hopeful = [Reason.WAITING_FOR_GPU, *([Reason.SUBMITTING, Reason.STARTING] if capacity else [])]
+    holding = product.workloads.holding().listed().select_related("project__status")
+    for workload in holding.defer("project__status__seen").order_by("run__admitted_at"):
         if workload.is_active and (workload.reason in WAITING or not workload.present_run.node):
-            # Unseen hardware may well have room for one that has not been turned away.
-            hopeful = (
-                Reason.WAITING_FOR_GPU,
-                *[Reason.SUBMITTING, Reason.STARTING] * bool(capacity),
-            )
-            waiters.append(_waiter(workload, queued=False, stuck=workload.reason not in hopeful))
+            stuck = workload.reason not in hopeful or bool(workload.project.status.watch_error)
+            waiters.append(_waiter(workload, queued=False, stuck=stuck))
         else:
             holders.append(_holder(workload, capacity, now))
 
-    queues = _Queues()
-    with_queue = Q(pk__in=product.workloads.queued().order_by().values("project"))
-    with_queue |= Q(pk=newcomer.project_id) if newcomer else Q()
-    for project in Project.objects.with_status().filter(with_queue):
-        own = newcomer if newcomer and newcomer.project_id == project.pk else None
-        _add_queue(queues, project, product, own, now)
+    queues, queued = _Queues(), product.workloads.queued().order_by().values("project")
+    projects = Project.objects.with_status().filter(pk__in=queued)
+    for project in [newcomer.project] if newcomer else projects:
+        _add_queue(queues, project, product, newcomer, now)
     free = dict(zip(capacity.nodes, capacity.frees, strict=True)) if capacity else None
     return Contention(
-        now, holders, waiters + queues.waiters, free, queues.limits, queues.room, queues.changes
+        now,
+        holders,
+        waiters + queues.waiters,
+        free,
+        *(queues.limits, queues.room, queues.changes, queues.headroom),
     )
 
 
@@ -61,9 +67,8 @@ def _holder(workload: Workload, capacity: Capacity | None, now: datetime) -> Hol
     if capacity and capacity.nodes == [""]:
         nodes = {"": workload.units}  # These devices are attached over a network.
     ends_at = min(_ends_of(workload, now), default=None)
-    return Holder(
-        workload.pk, workload.project_id, workload.units, nodes, ends_at, workload.idleness
-    )
+    who, demand = (workload.pk, workload.project_id), usage.read(workload.demand)
+    return Holder(*who, workload.units, nodes, ends_at, workload.idleness, demand)
 
 
 def _ends_of(workload: Workload, now: datetime) -> Iterator[datetime]:
@@ -89,6 +94,9 @@ def _add_queue(
     for verdict in judge(project, newcomer, account):
         if verdict.workload.product_id == product.pk:
             queues.waiters += _in_queue(verdict, product)
+            for key in verdict.workload.demand:
+                if (left := account.headroom(key)) is not None:
+                    queues.headroom[project.pk, key] = left
     if line.limited_by == GRANTS:
         for grant in project.grants.filter(product=product, revoked_at=None):
             steps = [(grant.starts_at, grant.count), (grant.ends_at, -grant.count)]
@@ -109,5 +117,5 @@ def _waiter(workload: Workload, *, queued: bool, stuck: bool) -> Waiter:
     lease = lease_terms(workload.project, workload.product).lease_for(definition)
     seconds = min(filter(None, [lease, definition.max_runtime]), default=0)
     stay = timedelta(seconds=seconds) or None
-    size = (definition.gpus, definition.workers)
-    return Waiter(workload.pk, workload.project_id, *size, stay, queued, stuck)
+    size, demand = (definition.gpus, definition.workers), usage.read(workload.demand)
+    return Waiter(workload.pk, workload.project_id, *size, stay, queued, stuck, demand)

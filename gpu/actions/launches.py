@@ -14,6 +14,7 @@ from gpu.actions.records import audit, lock_project
 from gpu.models import Actor, Workload
 from gpu.rules import names
 from gpu.rules.refusals import IdempotencyKeyReused
+from gpu.rules.states import Kind
 
 
 def launch_workload(*, actor: Actor, request: LaunchRequest, idempotency_key: str = "") -> Workload:
@@ -56,7 +57,10 @@ def launch_again(
 ) -> Workload:
     """A new workload of the actor's, with the very image and definition that `earlier` has."""
     prefix = "" if name else names.suggest(earlier.name, names.MAX_PREFIX)
-    request = LaunchRequest(earlier.project, earlier.product, earlier.spec, name, prefix, queue)
+    # Another's service, given this person's home, could show it to the whole project.
+    private = earlier.owner == actor.user or earlier.kind == Kind.NOTEBOOK
+    typed = earlier.spec if private else earlier.spec | {"home": False}
+    request = LaunchRequest(earlier.project, earlier.product, typed, name, prefix, queue)
     return launch_workload(actor=actor, request=request)
 
 

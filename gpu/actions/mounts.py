@@ -5,7 +5,7 @@ from dataclasses import replace
 from gpu.actions.volumes import add_volume, check_room
 from gpu.models import Actor, Volume, Workload
 from gpu.rules.definitions import Definition
-from gpu.rules.mounts import HOME_VOLUME, Mount
+from gpu.rules.mounts import HOME_VOLUME
 from gpu.rules.refusals import Invalid, Problems, StorageExceeded, VolumeInUse
 from gpu.rules.states import Kind, State
 from gpu.rules.volumes import VolumeKind, VolumeState
@@ -19,19 +19,18 @@ def with_storage(definition: Definition, workload: Workload, problems: Problems)
     home = definition.home
     home = definition.kind == Kind.NOTEBOOK and bool(project.storage) if home is None else home
     claims = {HOME_VOLUME: Volume.home_of(workload.owner, project).claim} if home else {}
-    mounts: list[Mount] = []
+    protected = []
     if definition.volumes and "volumes" not in problems:
         offered = {volume.name: volume for volume in project.volumes.attachable()}
         for mount in definition.volumes:
             if volume := offered.get(mount["name"]):
                 claims[volume.name] = volume.claim
-                mounts.append({**mount, "read_only": mount["read_only"] or volume.read_only})
+                protected += [volume.name] if volume.read_only else []
             else:
                 known = f"It has: {', '.join(offered)}." if offered else "Make one under Volumes."
                 problems["volumes"] = f"The project has no volume “{mount['name'][:60]}”. {known}"
-    return replace(
-        definition, home=home, volumes=mounts, claims=claims, uid=project.uid, groups=project.groups
-    )
+    definition = replace(definition, uid=project.uid, groups=project.groups)
+    return replace(definition, home=home, claims=claims, protected=protected)
 
 
 def check_volumes(workload: Workload) -> Volume | None:

@@ -8,11 +8,12 @@ from django.urls import reverse
 from django.utils import timezone
 
 from gpu.actions import records, wakeups
+from gpu.actions.admission import Verdict, judge
 from gpu.actions.grants import grant_gpus
 from gpu.actions.lifecycle import end_workload
 from gpu.actions.notices import notify, operators
 from gpu.actions.permissions import require_launcher, require_operator, require_unarchived
-from gpu.models import Actor, Grant, GrantRequest, Project, Workload
+from gpu.models import Actor, Grant, GrantRequest, Project
 from gpu.models.accounts import account_of, catalog_of
 from gpu.rules.durations import in_utc
 from gpu.rules.notices import Topic
@@ -92,12 +93,17 @@ def deny_request(*, actor: Actor, request: GrantRequest, note: str) -> GrantRequ
     if not note.strip():
         raise Invalid({"note": "Say why, so that they know what to do next."})
     _decide(actor, request, _Decision.DENIED, note)
-    # One that holds a place in the queue will start when the project has room, so it may wait on.
-    in_vain = Workload.objects.queued().filter(requests=request, queue_position=None)
-    for workload in in_vain.exclude(requests__state=_Decision.OPEN):
-        message = f"The request that it waited for was denied. {actor} wrote: {note}"
-        end_workload(workload, Status(State.STOPPED, Reason.REQUEST_DENIED, message))
+    for verdict in judge(request.project):
+        if _waits_in_vain(verdict, request):
+            message = f"The request that it waited for was denied. {actor} wrote: {note}"
+            end_workload(verdict.workload, Status(State.STOPPED, Reason.REQUEST_DENIED, message))
     return request
+
+
+def _waits_in_vain(verdict: Verdict, denied: GrantRequest) -> bool:
+    workload, short = verdict.workload, verdict.turn.shortfall
+    is_theirs = (workload.pk, workload.owner_id) == (denied.workload_id, denied.requester_id)
+    return is_theirs and bool(short and short.hopeless) and not workload.requests.open().exists()
 
 
 @transaction.atomic

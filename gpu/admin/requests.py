@@ -48,7 +48,7 @@ class GrantRequestAdmin(ActionAdmin[GrantRequest]):
         if (asked := self.get_object(request, object_id)) is None:
             raise Http404
         actor, impacts = actor_of(request), []
-        initial = {"count": asked.count, "ends_at": asked.ends_at}
+        initial = {"count": asked.count, "ends_at": asked.as_grant().ends_at}
         form = DecisionForm(request.POST or None, initial=initial)
         terms = form.cleaned_data if form.is_valid() else {}
         try:

@@ -193,6 +193,7 @@ class WorkloadSerializer(serializers.ModelSerializer[Workload]):
         definition = DefinitionFields().get_fields()
         for name, field in definition.items():
             field.source, field.required = f"definition.{name}", True
+        definition["volumes"].source = "definition.mounts"
         return super().get_fields() | definition
 
     def get_address(self, workload: Workload) -> str | None:

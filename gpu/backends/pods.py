@@ -88,7 +88,7 @@ def _volumes(definition: Definition) -> Iterator[tuple[Obj, Obj]]:
     yield pair("shm", SHARED_MEMORY, {"emptyDir": {"medium": "Memory", "sizeLimit": size}})
     if definition.source and definition.kind != Kind.NOTEBOOK:
         yield pair("source", SOURCE, scratch)
-    for mount in definition.volumes:
+    for mount in definition.mounts:
         # On the claim too, or the kubelet would hand a dataset's files to this pod's group.
         options = {"readOnly": True} if mount["read_only"] else {}
         source = claim(mount["name"], **options)

@@ -1,7 +1,9 @@
 """The periodic look at a product that is waited for, or that has idle workloads to reclaim."""
 
+import time
 from datetime import datetime, timedelta
 
+from django.core.cache import cache
 from django.db.models import F, Q, Value
 from django.db.models.functions import Coalesce, NullIf
 
@@ -13,6 +15,9 @@ from gpu.models import Product, Workload
 from gpu.rules.contention import Contention
 from gpu.rules.forecast import forecast
 from gpu.rules.idleness import IdlePolicy, IdleTerms
+
+#: Of a core: the most that one product's reviews take, however long its queues are.
+_SHARE = 0.05
 
 
 def products_to_review(now: datetime) -> set[int]:
@@ -33,12 +38,17 @@ def products_to_review(now: datetime) -> set[int]:
 
 
 def review_product(product_id: int) -> None:
+    resting, started = f"resting-product-{product_id}", time.thread_time()
+    if cache.get(resting):
+        return
     with exclusive(f"product {product_id}") as held:
         products = Product.objects.select_related("cluster__status").filter(pk=product_id)
         if held and (product := products.first()):
             scene = contention_for(product)
             _publish_forecasts(product, scene)
             reclaim(scene)
+    if rest := int((time.thread_time() - started) / _SHARE):
+        cache.set(resting, True, rest)
 
 
 def _publish_forecasts(product: Product, scene: Contention) -> None:

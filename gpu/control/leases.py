@@ -9,16 +9,28 @@ from gpu.actions.lifecycle import end_workload, locked
 from gpu.actions.stop_warnings import warn_of_stop
 from gpu.control.records import update_run
 from gpu.models import Run, Workload
+from gpu.rules.diagnosis import Scene
+from gpu.rules.diagnosis.containers import container_of
 from gpu.rules.leases import first_warning, next_warning
+from gpu.rules.objects import dig, seconds_since
 from gpu.rules.states import Reason, State, Status
 from gpu.rules.stops import PlannedStop
 
+#: Seconds for which a container may run, and not answer, before its lease starts all the same.
+_UNANSWERED = 600
 _ENDED = Status(
     State.STOPPED,
     Reason.LEASE_ENDED,
     "Its lease ended, so it was stopped. Its settings and volumes are kept. Starting it again "
     "gives it a new lease.",
 )
+
+
+def has_lease_begun(status: Status, scene: Scene) -> bool:
+    """When it runs. A port that never answers would otherwise hold a GPU for ever."""
+    starts = (dig(container_of(pod), "state", "running", "startedAt") for pod in scene.pods)
+    mute = any(seconds_since(start, scene.now) > _UNANSWERED for start in starts)
+    return status.state == State.RUNNING or mute
 
 
 def start_lease(run: Run, now: datetime) -> None:

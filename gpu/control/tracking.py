@@ -9,7 +9,7 @@ from typing import TypeVar
 from gpu.actions import wakeups
 from gpu.actions.lifecycle import end_workload
 from gpu.actions.transitions import transition
-from gpu.control.leases import start_lease
+from gpu.control.leases import has_lease_begun, start_lease
 from gpu.control.records import note_pods, update_run
 from gpu.models import Run, Workload
 from gpu.rules import controllers
@@ -92,7 +92,7 @@ def _record(workload: Workload, run: Run, scene: Scene, status: Status) -> None:
             update_run(run, troubled_since=scene.now, troubled_at=scene.now)
         elif calm > _RECOVERED / 10:
             update_run(run, troubled_at=scene.now)
-    if status.state == State.RUNNING:
+    if has_lease_begun(status, scene):
         start_lease(run, scene.now)
     cleared = ["wait_until"] if run.held_from else []
     cleared += [] if status.reason in IN_CLUSTER_QUEUE else ["queue_position"]

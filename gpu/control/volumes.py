@@ -63,7 +63,9 @@ def _write(volume: Volume, found: Findings) -> bool:
     changed = any(getattr(volume, name) != value for name, value in found.items())
     vars(volume).update(found)
     now = timezone.now()
-    settled = volume.state in (VolumeState.READY, VolumeState.FAILED)
+    # A claim that was offered before it existed may yet appear.
+    hopeless = volume.state == VolumeState.FAILED and volume.kind != VolumeKind.SHARED
+    settled = volume.state == VolumeState.READY or hopeless
     due_at = None if settled else now + min(max((now - volume.asked_at) / 4, _SOONEST), _LATEST)
     as_read = Volume.objects.filter(pk=volume.pk, asked_at=volume.asked_at)
     written = as_read.update(**found, due_at=due_at)

@@ -40,7 +40,9 @@ def account_of(
     borrow: Counter[str] = Counter()
     priority: dict[str, str] = {}
     grants = project.grants.order_by("pk") if grants is None else grants
-    for grant in (grant for grant in grants if grant.product_id in products):
+    for grant in (
+        grant for grant in grants if grant.product_id in products and grant.has_begun(now)
+    ):
         slug, active = products[grant.product_id].slug, grant.phase_at(now) == "active"
         granted[slug] += grant.count * active
         borrow[slug] += grant.borrow * active

@@ -116,6 +116,10 @@ class Grant(models.Model):
         terms = {name: getattr(self, name) for name in kept}
         return Grant(renews=self, starts_at=start, ends_at=start + length, **terms)
 
+    def has_begun(self, now: datetime) -> bool:
+        """One that was revoked before its start never does."""
+        return self.starts_at is None or self.starts_at <= min(now, self.revoked_at or now)
+
     def phase_at(self, now: datetime) -> str:
         if self.revoked_at:
             return "revoked"

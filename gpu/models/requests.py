@@ -81,9 +81,9 @@ class GrantRequest(models.Model):
     def as_grant(self) -> Grant:
         """What approving it as it stands would make. A renewal starts where the old one ends."""
         old = self.renews
-        grant = Grant(project=self.project, product=self.product)
+        grant = Grant(project=self.project, product=self.product, ends_at=self.ends_at)
         if old and old.ends_at and not old.revoked_at:
             grant = old.renewal()
-        grant.count, grant.ends_at = self.count, self.ends_at
+        grant.count = self.count
         grant.note = f"Asked for by {self.requester}, {timezone.localdate(self.created_at)}"
         return grant

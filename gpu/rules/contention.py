@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from fractions import Fraction
 
 from gpu.rules.idleness import Idleness
+from gpu.rules.usage import Usage
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Holder:
     #: By its lease, its deadline or a stop that is under way. None if no end is in sight.
     ends_at: datetime | None = None
     idleness: Idleness = field(default_factory=Idleness)
+    #: What it takes from its project's quotas, CPU and memory included.
+    demand: Usage = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Waiter:
     queued: bool = False
     #: It waits for something that free units of this product would not bring.
     stuck: bool = False
+    demand: Usage = field(default_factory=dict)
 
     @property
     def units(self) -> int:
@@ -52,6 +57,8 @@ class Contention:
     room: Mapping[int, int] = field(default_factory=dict)
     #: Grants that will start or end: when, whose, and the change in its limit.
     changes: Sequence[tuple[datetime, int, int]] = ()
+    #: By project and quota key, for the keys that limit what is queued.
+    headroom: Mapping[tuple[int, str], Fraction] = field(default_factory=dict)
 
 
 def place(waiter: Waiter, free: Mapping[str, int]) -> Counter[str] | None:

@@ -80,6 +80,8 @@ class Definition:
     pull_secret: str = ""
     #: The name of each volume's PersistentVolumeClaim.
     claims: dict[str, str] = field(default_factory=dict)
+    #: The volumes that an operator has made read-only.
+    protected: list[str] = field(default_factory=list)
     uid: int = NONROOT
     #: The first is the primary group, which also gets to own a volume's files.
     groups: list[int] = field(default_factory=list)
@@ -88,6 +90,14 @@ class Definition:
     def units(self) -> int:
         """A worker with no GPU takes one unit of its product all the same."""
         return max(self.gpus, 1) * self.workers
+
+    @property
+    def mounts(self) -> list[Mount]:
+        """Its volumes as it gets them."""
+        return [
+            {**mount, "read_only": mount["read_only"] or mount["name"] in self.protected}
+            for mount in self.volumes
+        ]
 
     @property
     def secrets(self) -> set[str]:

@@ -162,6 +162,10 @@ class Account:
         ]
         return min(found, key=lambda shortfall: not shortfall.hopeless, default=None)
 
+    def headroom(self, key: str, pod: Traits = _PLAIN_POD) -> Fraction | None:
+        """What the tightest quota leaves of a key. None if none limits it."""
+        return min((hard - taken for _, hard, taken in self._lines(key, pod)), default=None)
+
     @cached_property
     def _quotas(self) -> list[Quota]:
         if self.mode is QuotaMode.EXTERNAL:

@@ -4,9 +4,12 @@ import heapq
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from gpu.rules.contention import Contention, Holder, Waiter, place
+
+#: Whatever starts later than this is taken to stay for ever.
+_HORIZON = timedelta(days=3660)
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,7 @@ class _Replay:
             return False
         self.free.subtract(nodes)
         self.starts[waiter.id] = at
-        if waiter.stay:
+        if waiter.stay and at - self.scene.now < _HORIZON:
             end = _Event(at + waiter.stay, waiter.project, waiter.units, nodes=nodes)
             heapq.heappush(self.events, end)
         return True

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from fractions import Fraction
 
 from gpu.rules.contention import Contention, Holder, Waiter, place
 from gpu.rules.idleness import IdlePolicy
@@ -17,6 +18,45 @@ class Plan:
     spare: list[Holder]
 
 
+@dataclass
+class _Stock:
+    """What there would be to start a waiter with."""
+
+    free: Counter[str]
+    room: Counter[int]
+    headroom: dict[tuple[int, str], Fraction]
+    #: If not, all that is known of a queued waiter is what its project lacks.
+    sees_hardware: bool
+
+    def plus(self, holders: Iterable[Holder]) -> "_Stock":
+        then = _Stock(self.free.copy(), self.room.copy(), dict(self.headroom), self.sees_hardware)
+        for holder in holders:
+            then.free.update(holder.nodes)
+            then._entitle(holder, 1)
+        return then
+
+    def suffices(self, waiter: Waiter) -> bool:
+        if not waiter.queued:
+            return place(waiter, self.free) is not None
+        project = waiter.project
+        return (
+            self.room[project] >= waiter.units
+            and all(self.headroom.get((project, k), n) >= n for k, n in waiter.demand.items())
+            and not (self.sees_hardware and place(waiter, self.free) is None)
+        )
+
+    def serve(self, waiter: Waiter) -> None:
+        self.free.subtract(place(waiter, self.free) or {})
+        if waiter.queued:
+            self._entitle(waiter, -1)
+
+    def _entitle(self, work: Holder | Waiter, sign: int) -> None:
+        self.room[work.project] += sign * work.units
+        for key, amount in work.demand.items():
+            if (work.project, key) in self.headroom:
+                self.headroom[work.project, key] += sign * amount
+
+
 def plan_reclaim(scene: Contention) -> Plan:
     """Worked out afresh each time, so a warning lasts only while its cause does."""
     now = scene.now
@@ -24,7 +64,7 @@ def plan_reclaim(scene: Contention) -> Plan:
         (h for h in scene.holders if h.idleness.is_reclaimable(now)), key=lambda h: _rank(h, now)
     )
     # One that ends by itself within a warning's time is as good as reclaimed.
-    horizon = now + min((h.idleness.terms.warning for h in idle), default=now - now)
+    horizon = now + min((h.idleness.terms.warning for h in idle), default=timedelta())
     leaving = [holder for holder in scene.holders if holder.ends_at and holder.ends_at <= horizon]
     idle = _without(idle, leaving)
     chosen = [holder for holder in idle if holder.idleness.terms.policy is IdlePolicy.ALWAYS]
@@ -45,8 +85,9 @@ def _rank(holder: Holder, now: datetime) -> tuple[bool, datetime]:
 
 def _needed(scene: Contention, idle: list[Holder], leaving: list[Holder]) -> list[Holder]:
     """The fewest of `idle` that let each waiter start, as far as that can be done."""
-    free, room = Counter(scene.free or {}), Counter(scene.room)
-    _give_back(leaving, free, room)
+    stock = _Stock(
+        Counter(scene.free or {}), Counter(scene.room), dict(scene.headroom), scene.free is not None
+    ).plus(leaving)
     chosen: list[Holder] = []
     held_up: set[int] = set()
     for waiter in scene.waiters if idle else ():
@@ -54,44 +95,25 @@ def _needed(scene: Contention, idle: list[Holder], leaving: list[Holder]) -> lis
             waiter.project in held_up or waiter.units > scene.limits[waiter.project]
         ):
             continue
-        # With no view of the hardware, all that is known of a queued one is what its project lacks.
-        on_nodes = scene.free is not None or not waiter.queued
-        victims = None if waiter.stuck else _victims(waiter, idle, free, room, on_nodes)
+        victims = None if waiter.stuck else _victims(waiter, idle, stock)
         if victims is None:
             held_up |= {waiter.project} if waiter.queued else set()
             continue
-        _give_back(victims, free, room)
-        free.subtract((on_nodes and place(waiter, free)) or {})
-        room[waiter.project] -= waiter.units * waiter.queued
+        stock = stock.plus(victims)
+        stock.serve(waiter)
         chosen, idle = chosen + victims, _without(idle, victims)
     return chosen
 
 
-def _victims(
-    waiter: Waiter, idle: list[Holder], free: Counter[str], room: Counter[int], on_nodes: bool
-) -> list[Holder] | None:
-    def suffice(holders: Iterable[Holder]) -> bool:
-        then_free, then_room = free.copy(), room.copy()
-        _give_back(holders, then_free, then_room)
-        entitled = not waiter.queued or then_room[waiter.project] >= waiter.units
-        return entitled and (not on_nodes or place(waiter, then_free) is not None)
-
-    if suffice([]):
-        return []
-    if not suffice(idle):
+def _victims(waiter: Waiter, idle: list[Holder], stock: _Stock) -> list[Holder] | None:
+    if not stock.plus(idle).suffices(waiter):
         return None
-    victims = next(idle[:count] for count in range(1, len(idle) + 1) if suffice(idle[:count]))
+    victims = next(idle[:n] for n in range(len(idle) + 1) if stock.plus(idle[:n]).suffices(waiter))
     # Some are on other nodes, or in other projects, than the ones that turned out to matter.
     for holder in reversed(victims.copy()):
-        if suffice(rest := _without(victims, [holder])):
+        if stock.plus(rest := _without(victims, [holder])).suffices(waiter):
             victims = rest
     return victims
-
-
-def _give_back(holders: Iterable[Holder], free: Counter[str], room: Counter[int]) -> None:
-    for holder in holders:
-        free.update(holder.nodes)
-        room[holder.project] += holder.units
 
 
 def _without(holders: Sequence[Holder], others: Iterable[Holder]) -> list[Holder]:

@@ -40,7 +40,7 @@ def clean_source(typed: Mapping[str, object]) -> Source:
     if ref and not _REF.fullmatch(ref):
         raise BadValue("The ref is the name of a branch or a tag, or a commit's hash.")
     if secret and not url.startswith("http"):
-        raise BadValue("A secret is for an HTTPS address.")
+        raise BadValue("A secret is for an address that starts with https:// or http://.")
     return Source(url=url, ref=ref, secret=secret)
 
 

@@ -25,6 +25,12 @@ class Card:
     product: Product
     entitlement: Entitlement
 
+    def lacks(self, units: int) -> int:
+        """How many more the project needs for these, and for all that are ahead in its queue."""
+        queue = self.project.workloads.queued().filter(product=self.product)
+        ahead = sum(queue.exclude(queue_position=None).values_list("units", flat=True))
+        return max(self.entitlement.used + ahead + units - self.entitlement.limit, 1)
+
     @property
     def would_wait(self) -> bool:
         return self.outlook.tone == "warn"

@@ -21,7 +21,7 @@ from gpu.rules.refusals import Paused, QuotaExceeded, Refusal
 from gpu.rules.states import Kind
 from gpu.web.cards import Card, card_of
 from gpu.web.context import actor_of, find_project, find_workload, in_project
-from gpu.web.launch_forms import AgainForm, EditForm, LaunchForm, as_typed
+from gpu.web.launch_forms import AgainForm, EditForm, LaunchForm, as_typed, beyond_the_form
 from gpu.web.refusals import forbidding
 from gpu.web.requests import ASKED, RequestForm, RequestWithLaunchForm, grant_would_help
 
@@ -42,12 +42,14 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
     full = card.entitlement.limit and not card.entitlement.free
     kinds = {kind: _KINDS[kind] for kind in card.product.kinds}
     kind = next((kind for kind in kinds if kind == request.GET.get("kind")), next(iter(kinds)))
-    initial = _settings_to_copy(request, project) | {"queue": bool(full)}
+    like = _settings_to_copy(request, project)
+    initial = (as_typed(like) if like else {}) | {"queue": bool(full)}
     form = LaunchForm(
         request.POST or None, project=project, product=card.product, kind=kind, initial=initial
     )
     context: dict[str, Any] = {"form": form, "card": card, "kinds": kinds, "about": kinds[kind][1]}
     ask = RequestWithLaunchForm(request.POST if "ask" in request.POST else None)
+    context["not_copied"] = beyond_the_form(like) if like else []
     context["ask"] = ask if ask.is_bound else None
     if card.would_wait:
         context["prospect"] = prospect_for(_smallest(card, kind, actor))
@@ -72,8 +74,8 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
             form.show_refusal(refusal)
             context["can_queue"] = isinstance(refusal, QuotaExceeded | Paused)
             if grant_would_help(refusal):
-                limit, used, wanted = (refusal.figures[k] for k in ("limit", "used", "requested"))
-                context["ask"], ask.initial["count"] = ask, max(used + wanted - limit, 1)
+                context["ask"] = ask
+                ask.initial["count"] = card.lacks(refusal.figures["requested"])
     return render(
         request, "workloads/launch.html", in_project(request, project, "catalog") | context
     )
@@ -104,11 +106,11 @@ def _ask(request: HttpRequest, launch: LaunchRequest, form: RequestForm) -> Http
     return redirect(workload) if workload else redirect("quota", launch.project.slug)
 
 
-def _settings_to_copy(request: HttpRequest, project: Project) -> dict[str, Any]:
+def _settings_to_copy(request: HttpRequest, project: Project) -> Definition | None:
     try:
-        return as_typed(project.workloads.get(pk=UUID(request.GET["like"])).definition)
+        return project.workloads.get(pk=UUID(request.GET["like"])).definition
     except (KeyError, ValueError, Workload.DoesNotExist):
-        return {}
+        return None
 
 
 @login_required

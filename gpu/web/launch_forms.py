@@ -202,6 +202,16 @@ class AgainForm(PortalForm):
     queue = LaunchForm.base_fields["queue"]
 
 
+def is_one_line(value: str) -> bool:
+    return "\n" not in value and "\r" not in value
+
+
+def beyond_the_form(definition: Definition) -> list[str]:
+    """What `as_typed` has no way to say."""
+    lost = [f"the variable {k}" for k, value in definition.env.items() if not is_one_line(value)]
+    return lost + (["its arguments"] if definition.args and not definition.command else [])
+
+
 def as_typed(definition: Definition) -> dict[str, Any]:
     """A definition as a person would have typed it into the form."""
     command, source = definition.command, dict(definition.source or {})
@@ -211,7 +221,7 @@ def as_typed(definition: Definition) -> dict[str, Any]:
         "mounts": definition.volumes,
         **{name: _span(getattr(definition, name)) for name in _SPANS},
         "command": shlex.join(command + definition.args) if isinstance(command, list) else command,
-        "env": "\n".join(map("=".join, definition.env.items())),
+        "env": "\n".join(f"{k}={v}" for k, v in definition.env.items() if is_one_line(v)),
         "secret_env": "\n".join(map("=".join, definition.secret_env.items())),
         "ssh_keys": "\n".join(definition.ssh_keys),
     }
@@ -230,9 +240,17 @@ class EditForm(DefinitionForm):
         choices = [(slug, product.name) for slug, product in self.products.items()]
         self.fields["product"] = forms.ChoiceField(choices=choices, required=False)
         self.order_fields(["product"])
-        if any("\n" in value or "\r" in value for value in definition.env.values()):
+        self.generation = str(workload.generation)
+        if not all(map(is_one_line, definition.env.values())):
             self.fields["env"].disabled = True
             self.fields["env"].help_text = "A value has several lines, so edit these by the API."
+
+    def clean(self) -> None:
+        super().clean()
+        # Otherwise the fields that were left alone would undo what someone else has changed.
+        if (seen := self.data.get("generation", self.generation)) != self.generation:
+            self.generation = seen
+            self.add_error(None, "It has changed since you opened this page. Open it afresh.")
 
     @property
     def typed(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 from datetime import timedelta
 from uuid import UUID
 
+from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -31,6 +32,9 @@ def extend(request: HttpRequest, pk: UUID) -> HttpResponse:
     room = int((latest - end).total_seconds()) if latest else MAX_LEASE
     usual = in_words(min(workload.present_run.lease or room, room)) if room > 0 else ""
     form = ExtendForm(request.POST or None, initial={"by": usual})
+    if request.POST.get("end", end.isoformat()) != end.isoformat():
+        messages.error(request, "It has been extended already.")
+        return redirect(workload)
     if form.is_valid():
         try:
             by = timedelta(seconds=min(typed_duration(form.cleaned_data["by"]), MAX_LEASE))

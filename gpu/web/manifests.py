@@ -18,7 +18,7 @@ from gpu.rules.states import Kind
 from gpu.web.cards import cards_of
 from gpu.web.context import actor_of, find_project, in_project
 from gpu.web.forms import PortalForm
-from gpu.web.launch_forms import LaunchForm, as_typed
+from gpu.web.launch_forms import LaunchForm, as_typed, is_one_line
 from gpu.web.refusals import forbidding
 
 
@@ -82,8 +82,7 @@ def bring(request: HttpRequest, slug: str) -> HttpResponse:
 
 
 def _filled(launch: LaunchRequest) -> LaunchForm:
-    env = {name: text for name, text in launch.typed.get("env", {}).items() if _is_one_line(text)}
-    typed = as_typed(Definition(**{**launch.typed, "env": env}))
+    typed = as_typed(Definition(**launch.typed))
     initial = {name: typed[name] for name in (*launch.typed, "source_ref")}
     initial |= {"name": launch.name, "queue": launch.queue}
 
@@ -110,10 +109,6 @@ def _beyond_the_form(launch: LaunchRequest, lines: dict[str, int]) -> Iterator[F
         )
         yield Finding(lines["args"], Code.NOT_CARRIED, message)
     for name, value in launch.typed.get("env", {}).items():
-        if not _is_one_line(value):
+        if not is_one_line(value):
             message = f"{name} is not carried over: only the API takes a value of several lines."
             yield Finding(lines["env"], Code.NOT_CARRIED, message)
-
-
-def _is_one_line(value: str) -> bool:
-    return "\n" not in value and "\r" not in value

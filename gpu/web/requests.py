@@ -27,7 +27,11 @@ ASKED = "The operators have your request. You will be told when they decide."
 class RequestForm(PortalForm):
     prefix = "ask"
 
-    count = forms.IntegerField(label="How many more", error_messages={"invalid": WHOLE_NUMBER})
+    count = forms.IntegerField(
+        label="How many more",
+        error_messages={"invalid": WHOLE_NUMBER},
+        help_text="They go to the project, whose queue is served in order.",
+    )
     ends_at = forms.DateField(
         label="Until",
         required=False,
@@ -69,8 +73,8 @@ def ask(request: HttpRequest, slug: str, product: str) -> HttpResponse:
     actor, project = actor_of(request), find_project(request, slug)
     require_launcher(actor, project)
     card, workload = card_of(project, product, actor.user), _waiting(request, project)
-    wanted = workload.units - card.entitlement.free if workload else 1
-    form = RequestForm(request.POST or None, initial={"count": max(wanted, 1)})
+    units = 1 if workload is None else 0 if workload.queue_position else workload.units
+    form = RequestForm(request.POST or None, initial={"count": card.lacks(units)})
     if form.is_valid():
         try:
             request_gpus(actor=actor, request=form.request(project, card.product, workload))

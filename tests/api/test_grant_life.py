@@ -4,8 +4,9 @@ import pytest
 
 from gpu.actions.clusters import save_cluster
 from gpu.control.namespaces import sync_namespace
-from gpu.models import Actor, Grant, Workload
-from tests.support.builders import offer_of
+from gpu.models import Actor, Grant, Project, Workload
+from gpu.rules.quotas import Quota
+from tests.support.builders import SLICE_KEY, offer_of
 
 
 def change(cast, **body):
@@ -162,3 +163,16 @@ def test_a_preview_names_what_a_shrinking_a_revocation_or_an_end_would_stop(cast
     assert (now["would_stop"], then["would_stop"], then["granted_after"]) == ([], ["old", "new"], 0)
     change(cast, count=1)
     assert impact(cast, route, count=5)[0]["would_spare"] == ["new"]
+
+
+def test_in_external_mode_a_grant_binds_only_once_it_has_begun(cast, clock):
+    Grant.objects.all().delete()
+    Project.objects.update(quota_mode="external")
+    cast.see(quotas=[Quota("platform", {SLICE_KEY: "4"})])
+    cast.launch()
+    body = {"project": "lab", "product": cast.product.slug, "count": 1}
+    later = cast.api("operator").post("/api/v1/grants/", body | {"starts_at": clock.after(days=9)})
+    clock.skip(days=1)
+    cast.api("operator").post(f"/api/v1/grants/{later.json()['id']}/revoke/")
+    clock.skip(days=30)
+    assert (cast.states(), cast.post("more").status_code) == ({"demo": "pending"}, 201)

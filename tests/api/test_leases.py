@@ -6,10 +6,11 @@ import pytest
 
 from gpu.actions.transitions import transition
 from gpu.control.contention import products_to_review, review_product
-from gpu.control.leases import start_lease
-from gpu.models import ClusterStatus, Grant, Product, Run, Workload
+from gpu.control.leases import has_lease_begun, start_lease
+from gpu.models import ClusterStatus, Grant, Product, Project, Run, Workload
 from gpu.rules.states import Reason, State, Status
 from tests.support.builders import offer_of
+from tests.support.scenes import ago, pod, scene
 
 HOUR = 3600
 
@@ -229,3 +230,32 @@ def test_of_another_tenants_workloads_a_waiter_sees_only_the_time(cast, look, ru
     assert Workload.objects.get(pk=mine.pk).expected_start == theirs.run.expires_at
     page = cast.browser().get(f"/workloads/{mine.pk}/").text
     assert not any(word in page.lower() for word in ("secret-model", "rival", "outsider"))
+
+
+def test_nobody_is_stopped_for_a_waiter_that_would_still_lack_cpu(cast, clock, look, run):
+    limit(cast, idle_policy="on_demand")
+    Project.objects.update(cpu_cap="4")
+    cast.count(total=8, free=6)
+    Run.objects.filter(workload=run("idle", cpu="1")).update(quiet_since=clock.after(hours=-2))
+    run("busy", cpu="3")
+    large = cast.launch("large", queue=True, cpu="2")
+    look()
+    assert cast.told("tenant") == []
+    act(cast, large, "release")
+    cast.launch("small", queue=True, cpu="1")
+    look()
+    assert cast.told("tenant") == ["idle will be stopped in 10 minutes"]
+
+
+@pytest.mark.parametrize(("seconds", "begun"), [(60, False), (700, True)])
+def test_a_port_that_never_answers_does_not_put_off_the_lease_for_ever(seconds, begun):
+    mute = scene(pod("node", state={"running": {"startedAt": ago(seconds)}}))
+    assert has_lease_begun(Status(State.PENDING, Reason.STARTING, ""), mute) == begun
+
+
+def test_a_form_that_is_sent_twice_extends_once(cast, run):
+    workload = run(lease=HOUR)
+    form = {"by": "1h", "end": workload.run.expires_at.isoformat()}
+    for _ in range(2):
+        cast.browser().post(f"/workloads/{workload.pk}/extend/", form)
+    assert Run.objects.get().expires_at == workload.run.expires_at + timedelta(hours=1)

@@ -109,3 +109,23 @@ def test_a_grant_ends_while_the_request_to_renew_it_is_open(cast, clock):
     cast.api().post(f"{REQUESTS}renewal/", {"grant": cast.grant.pk})
     clock.skip(minutes=61)
     assert cast.post().json()["code"] == "quota_exceeded"
+
+
+def test_a_renewal_that_is_approved_late_has_its_full_length(cast, clock):
+    Grant.objects.update(starts_at=clock.after(days=-8), ends_at=clock.after(days=-1))
+    cast.api().post(f"{REQUESTS}renewal/", {"grant": cast.grant.pk})
+    clock.skip(days=5)
+    decide(cast, GrantRequest.objects.get(), "approve")
+    renewal = cast.grant.renewals.get()
+    assert round((renewal.ends_at - clock.now()) / timedelta(days=1)) == 7
+
+
+def test_a_denial_stops_neither_a_teammates_launch_nor_one_that_waits_for_its_cap(cast):
+    cast.project.member_caps.create(product=cast.product, count=1)
+    cast.launch("first")
+    decide(cast, cast.ask(workload=cast.launch("capped", queue=True).pk), "deny", note="No.")
+    Grant.objects.all().delete()
+    decide(
+        cast, cast.ask(workload=cast.launch("theirs", "lead", queue=True).pk), "deny", note="No."
+    )
+    assert cast.states() == {"first": "pending", "capped": "queued", "theirs": "queued"}

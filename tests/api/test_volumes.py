@@ -175,3 +175,25 @@ def test_an_operator_sets_whom_the_projects_containers_run_as_but_never_root(cas
     context = pod_of(cast, cast.launch())["securityContext"]
     ids = [context[key] for key in ("runAsUser", "runAsGroup", "fsGroup", "supplementalGroups")]
     assert ids == [1000, 100, 100, [5000]]
+
+
+def test_a_dataset_is_mounted_as_the_operator_has_it_when_the_run_begins(cast):
+    operator = cast.api("operator")
+    operator.post(VOLUMES, {"name": "data", "claim": "theirs"})
+    Volume.objects.update(many_machines=True)
+    cast.launch("a"), cast.launch("b")
+    queued = cast.launch("c", queue=True, volumes=DATA)
+    operator.patch(f"{VOLUMES}data/", {"read_only": True})
+    operator.patch(f"/api/v1/grants/{cast.grant.pk}/", {"count": 4})
+    assert Workload.objects.get(name="c").run.definition.mounts[0]["read_only"]
+    operator.patch(f"{VOLUMES}data/", {"read_only": False})
+    again = cast.api().post(f"/api/v1/workloads/{queued.pk}/again/").json()
+    assert not again["volumes"][0]["read_only"]
+
+
+def test_a_copy_of_anothers_service_does_not_get_your_home(cast):
+    url = f"/api/v1/workloads/{cast.stopped(home=True).pk}/again/"
+    assert [cast.api(who).post(url).json()["home"] for who in ("teammate", "tenant")] == [
+        False,
+        True,
+    ]

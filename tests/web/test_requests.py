@@ -36,3 +36,8 @@ def test_an_end_date_is_inclusive_in_the_zone_where_it_was_typed(cast):
     assert GrantRequest.objects.get().ends_at == datetime(2090, 3, 4, 15, tzinfo=UTC)
     browser.cookies["timezone"] = "America/Los_Angeles"
     assert "4 Mar 2090, 07:00 PST" in browser.get("/projects/lab/quota/").text
+
+
+def test_the_suggestion_covers_those_who_are_ahead_in_the_queue(cast):
+    cast.launch("ahead", "teammate", queue=True)
+    assert cast.browser().post(LAUNCH, FORM).context["ask"]["count"].value() == 2
