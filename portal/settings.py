@@ -4,6 +4,7 @@ import secrets
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 import django_stubs_ext
 
@@ -29,6 +30,8 @@ ALLOWED_REGISTRIES = env.list(
 )
 REGISTRY_MIRROR = env.str("REGISTRY_MIRROR", "")
 SIMULATED_NODES = env.bool("SIMULATED_NODES", False)
+CURRENCY = env.str("CURRENCY", "") or "USD"
+ACCOUNTING_TIME_ZONE = ZoneInfo(env.str("ACCOUNTING_TIME_ZONE", "") or "UTC")
 WEBHOOK_HOSTS = env.list("WEBHOOK_HOSTS", default=[])
 
 # Django

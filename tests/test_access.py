@@ -16,6 +16,7 @@ from gpu.admin import site
 from gpu.models import (
     Actor,
     AuditEvent,
+    Budget,
     Delivery,
     Door,
     Exclusion,
@@ -26,6 +27,7 @@ from gpu.models import (
     Webhook,
 )
 from gpu.rules.notices import Topic
+from tests.support.holds import held
 
 #: The workload and the token in the table are `tenant`'s. `lead` is the project's admin.
 ROLES = ["anonymous", "outsider", "viewer", "teammate", "tenant", "lead", "operator"]
@@ -55,6 +57,7 @@ PAGES = {
     "POST /projects/lab/grants/{grant}/renew/": LAUNCHERS,
     "POST /projects/lab/requests/{request}/withdraw/": MANAGERS,
     "POST /projects/lab/caps/{cap}/remove/": ADMINS,
+    "GET /projects/lab/usage/": PROJECT,
     "GET /projects/lab/secrets/": PROJECT,
     "POST /projects/lab/secrets/": LAUNCHERS,
     "GET /projects/lab/secrets/mine/": MANAGERS,
@@ -168,6 +171,13 @@ API = {
     "GET /projects/lab/caps/": PROJECT,
     "POST /projects/lab/caps/": ADMINS,
     "DELETE /projects/lab/caps/{cap}/": ADMINS,
+    **{f"GET /{name}/": SIGNED_IN for name in ("usage", "ledger", "prices", "budgets")},
+    "GET /usage/?project=lab&format=csv": PROJECT,
+    "POST /prices/": OPERATORS_ONLY_ROUTE,
+    "DELETE /prices/{price}/": OPERATORS_ONLY_ROUTE,
+    "POST /budgets/": OPERATORS_ONLY_ROUTE,
+    "GET /budgets/lab/": PROJECT,
+    "DELETE /budgets/lab/": OPERATORS,
     "GET /workloads/": SIGNED_IN,
     "POST /workloads/": LAUNCHERS,
     "POST /workloads/preview/": LAUNCHERS,
@@ -226,7 +236,10 @@ def ids(cast, settings):
         "group": GroupRole.objects.create(project=cast.project, group="lab").pk,
     }
     Grant.objects.update(ends_at=timezone.now() + timedelta(days=30))
+    held(cast, timezone.now() - timedelta(hours=1), hours=1)
+    Budget.objects.create(project=cast.project, gpu_hours=100)
     return {
+        "price": cast.product.prices.create(starts_at=timezone.now() + timedelta(days=1)).pk,
         "workload": cast.stopped().pk,
         "grant": cast.grant.pk,
         "token": token.pk,
@@ -264,6 +277,8 @@ def body_for(cast, route):
         "POST /projects/lab/secrets/": {"name": "new", "value": "x"},
         "PUT /projects/lab/secrets/mine/": {"value": "x"},
         "POST /projects/lab/volumes/": {"name": "new", "size": "1Gi"},
+        "POST /prices/": {"product": cast.product.slug, "amount": "1"},
+        "POST /budgets/": {"project": "lab", "gpu_hours": 1},
         "POST /tokens/": {"name": "new"},
         "PATCH /notifications/settings/": {"topics": {}},
         "POST /webhooks/": {"project": "lab", "url": "https://hooks.invalid"},
@@ -320,7 +335,11 @@ def test_a_token_for_another_project_finds_nothing_even_for_an_operator(cast, id
 
 
 @pytest.mark.parametrize(
-    "url", ["projects/", "grants/", "grant-requests/", "workloads/", "workloads/?project=lab"]
+    "url",
+    [
+        *("projects/", "grants/", "grant-requests/", "workloads/", "workloads/?project=lab"),
+        *("usage/", "ledger/", "budgets/"),
+    ],
 )
 def test_an_outsiders_lists_hold_nothing_of_the_project(cast, ids, url):
     assert "lab" in cast.api("viewer").get(f"/api/v1/{url}").text

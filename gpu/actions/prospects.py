@@ -50,7 +50,7 @@ def _could_start(workload: Workload, product: Product, line: Entitlement) -> boo
     return (
         suits
         and entitled
-        and not (product.problem or product.paused)
+        and not (product.problem or product.paused or line.over_budget)
         and capacity is not None
         and capacity.workers(definition.gpus, now=True) >= definition.workers
     )

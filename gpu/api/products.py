@@ -11,9 +11,11 @@ from gpu.actions.permissions import require_operator
 from gpu.actions.products import save_product
 from gpu.api.base import SLUG, Resource, assign
 from gpu.api.fields import Input, named
+from gpu.api.prices import Currency, Money
 from gpu.api.time_limits import TimeLimitFields
 from gpu.models import Cluster, Product
 from gpu.models.fields import choices
+from gpu.models.prices import price_now
 from gpu.models.products import backend_choices
 from gpu.models.time_limits import TIME_LIMITS
 from gpu.rules.offers import Boundary
@@ -32,6 +34,8 @@ class ProductSerializer(TimeLimitFields, serializers.ModelSerializer[Product]):
     isolation = IsolationSerializer()
     problem = serializers.CharField(allow_blank=True, help_text="Why nobody can launch it.")
     paused = serializers.CharField(allow_blank=True, help_text="Why nothing starts for now.")
+    price = Money(help_text="For one unit and one hour. Null if it has none.")
+    currency = Currency()
     settings = serializers.DictField()
     available = serializers.IntegerField(
         allow_null=True, help_text="Units free on the cluster now. Null if that is unknown."
@@ -44,7 +48,7 @@ class ProductSerializer(TimeLimitFields, serializers.ModelSerializer[Product]):
             *("gpu_model", "memory_mib", "compute_percent", "isolation", "available", "quota_key"),
             *("default_cpu", "max_cpu", "default_memory", "max_memory"),
             *("max_gpus", "max_runtime", "on_demand", "problem", "settings"),
-            *("paused", "pause_message"),
+            *("paused", "pause_message", "price", "currency"),
             *TIME_LIMITS,
         ]
 
@@ -92,7 +96,8 @@ class Products(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Produc
     lookup_field, lookup_value_regex = "slug", SLUG
 
     def visible(self) -> QuerySet[Product]:
-        return Product.objects.visible_to(self.actor).select_related("cluster__status")
+        products = Product.objects.visible_to(self.actor).select_related("cluster__status")
+        return products.annotate(price=price_now())
 
     @extend_schema(request=NewProduct, responses={201: ProductSerializer})
     def create(self, request: Request) -> Response:

@@ -73,6 +73,7 @@ class EntitlementSerializer(serializers.Serializer[Any]):
     outside = serializers.IntegerField(help_text="The part of `used` not made by the portal.")
     member_cap = serializers.IntegerField(allow_null=True, help_text="The most that you may hold.")
     member_used = serializers.IntegerField(help_text="The part of `used` that is yours.")
+    over_budget = serializers.BooleanField(help_text="None of `free` can be taken: see `budgets/`.")
     limited_by = serializers.CharField(
         allow_blank=True, help_text="`grants`, or the ResourceQuota that leaves the least room."
     )

@@ -5,18 +5,21 @@ from rest_framework.routers import SimpleRouter
 
 from gpu.api import (
     audit,
+    budgets,
     caps,
     clusters,
     deliveries,
     grants,
     groups,
     images,
+    ledger,
     logs,
     manifests,
     members,
     notices,
     onboarding,
     overview,
+    prices,
     problems,
     products,
     projects,
@@ -24,6 +27,7 @@ from gpu.api import (
     robots,
     secrets,
     tokens,
+    usage,
     users,
     volumes,
     webhooks,
@@ -52,6 +56,10 @@ router.register(f"projects/(?P<slug>{SLUG})/caps", caps.MemberCaps, "api-cap")
 router.register("workloads", workloads.Workloads, "api-workload")
 router.register("workloads", logs.Logs, "api-log")
 router.register("manifests", manifests.Manifests, "api-manifest")
+router.register("usage", usage.Usage, "api-usage")
+router.register("ledger", ledger.Ledger, "api-ledger")
+router.register("prices", prices.Prices, "api-price")
+router.register("budgets", budgets.Budgets, "api-budget")
 router.register("tokens", tokens.Tokens, "api-token")
 router.register("notifications", notices.Notifications, "api-notification")
 router.register("webhooks", webhooks.Webhooks, "api-webhook")

@@ -4,7 +4,8 @@ import json
 import logging
 import random
 import threading
-from collections import defaultdict
+import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -21,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 #: The server ends each watch after about this long. Silence for longer means a dead link.
 WATCH_SECONDS = 30
+#: Seconds for which a deleted pod is remembered. Its last state says when it let go of its GPU.
+_REMEMBERED = 30
 _FILTERS = {"Event": {"fieldSelector": "type=Warning"}}
 
 
@@ -38,6 +41,7 @@ class Feed(threading.Thread):
         self.revision = 0
         self._kube, self._on_change = kube, on_change
         self._objects: dict[str, dict[str, Obj]] = {}
+        self._departed: deque[tuple[float, Obj]] = deque()
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._response: urllib3.BaseHTTPResponse | None = None
@@ -47,6 +51,12 @@ class Feed(threading.Thread):
             if namespace is None:
                 return [obj for group in self._objects.values() for obj in group.values()]
             return list(self._objects.get(namespace, {}).values())
+
+    def departed(self, namespace: str) -> list[Obj]:
+        """The pods that were deleted in the last moments, as they last were."""
+        with self._lock:
+            self._forget()
+            return [pod for _, pod in self._departed if pod["metadata"]["namespace"] == namespace]
 
     def stop(self) -> None:
         self._stopping.set()
@@ -124,6 +134,10 @@ class Feed(threading.Thread):
                 self._response = None
         return version
 
+    def _forget(self) -> None:
+        while self._departed and self._departed[0][0] < time.monotonic():
+            self._departed.popleft()
+
     def _apply(self, event: Obj) -> str:
         obj = event["object"]
         if event["type"] == "ERROR":
@@ -135,6 +149,9 @@ class Feed(threading.Thread):
                 before = group.pop(uid_of(obj), None)
                 if event["type"] != "DELETED":
                     group[uid_of(obj)] = trimmed
+                elif self.type_name == "Pod":
+                    self._forget()
+                    self._departed.append((time.monotonic() + _REMEMBERED, trimmed))
             if event["type"] == "DELETED" or is_news(before, trimmed):
                 self.revision += 1
                 self._on_change([namespace])

@@ -70,6 +70,10 @@ class Mirror:
         lacking = (_ESSENTIAL & {feed.type_name for feed in feeds}) - found.keys()
         return found if found and not lacking else None
 
+    def departed(self, namespace: str) -> list[Obj]:
+        """Ask after `snapshot`, so that a pod that goes in between is in both, not in neither."""
+        return [pod for feed in self._feeds_for(namespace) for pod in feed.departed(namespace)]
+
     def hardware(self) -> Hardware | None:
         """None unless all of it is in view: a part would make busy GPUs look free.
 

@@ -21,6 +21,7 @@ _METADATA = _keep(
     "labels",
     "creationTimestamp",
     "deletionTimestamp",
+    "deletionGracePeriodSeconds",
     ownerReferences=_keep("kind", "uid", "controller"),
 )
 _CONDITIONS = _keep("type", "status", "reason", "message", "lastTransitionTime")
@@ -41,6 +42,7 @@ _SHAPES: dict[str, Shape] = {
         spec=_keep(
             "nodeName",
             "nodeSelector",
+            "restartPolicy",
             "schedulerName",
             "resourceClaims",
             "readinessGates",

@@ -17,6 +17,7 @@ from gpu.control.heartbeat import Heartbeat
 from gpu.control.observation import Observer
 from gpu.control.tracking import SOON
 from gpu.models import Cluster, Installation, NamespaceStatus, Project
+from gpu.models.clusters import STALE_AFTER
 from gpu.rules.objects import Obj
 from gpu.rules.states import QuotaMode
 
@@ -34,14 +35,14 @@ class Follower:
         self.pulse = Pulse(kube, on_failure=self.mirror.relist)
         self.observer = Observer(Installation.label(), self.mirror.error)
         self.census = Census(cluster.pk, self.observer.installation, self.mirror)
-        self.heartbeat = Heartbeat(self.mirror, self.pulse, self.census)
+        self.heartbeat = Heartbeat(self.mirror, self.pulse, self.census, self._resume)
         self.quotas = QuotaGuard()
         self._projects: dict[str, Project] = {}
         self._dirty: set[str] = set()
         self._next_look: dict[str, float] = {}
 
     def run(self, stop: threading.Event) -> None:
-        """Returns when told to stop, or when the cluster's connection settings change."""
+        """Returns when told to stop, after a long sleep, or when the connection settings change."""
         next_tick = 0.0
         self.pulse.start()
         try:
@@ -55,8 +56,11 @@ class Follower:
                 self._observe()
                 self.census.record_nodes()
                 self.heartbeat.beat(self.cluster)
-                wake_at = min(next_tick, next_count)
+                wake_at = max(min(next_tick, next_count), time.monotonic())
                 self._dirty |= self.mirror.changes(max(0, wake_at - time.monotonic()))
+                if time.monotonic() - wake_at > STALE_AFTER.total_seconds():
+                    # The process has been suspended, and must not vouch for its copy.
+                    return
         finally:
             self.pulse.stop()
             self.mirror.follow([])
@@ -79,6 +83,10 @@ class Follower:
             self.mirror.follow(scopes, cluster.types_in_use() - {"QueueView"}, self.pulse.missing)
         return True
 
+    def _resume(self) -> None:
+        self.observer.books.resume(self.cluster.pk)
+        self._next_look.clear()
+
     def _observe(self) -> None:
         dirty, self._dirty = self._dirty - {EVERYWHERE}, set()
         if not dirty:
@@ -99,10 +107,12 @@ class Follower:
 
     def _observe_project(self, project: Project, snapshot: dict[str, list[Obj]] | None) -> float:
         if snapshot is None:
+            self.observer.books.lose_sight(project)
             self._note_blindness(project)
             return SOON
         try:
-            pause = self.observer.observe(project, snapshot)
+            departed = self.mirror.departed(project.namespace)
+            pause = self.observer.observe(project, snapshot, departed)
             self.census.note_orphans(project.namespace, project.status.seen["orphans"])
             in_step = self.quotas.check(project, snapshot["ResourceQuota"], self.observer.catalog)
             return pause if in_step else SOON

@@ -1,6 +1,7 @@
 """Vouching for the picture of a cluster, or saying why the watcher cannot."""
 
 import time
+from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any
 
@@ -18,8 +19,12 @@ _INTERVAL = 5
 
 
 class Heartbeat:
-    def __init__(self, mirror: Mirror, pulse: Pulse, census: Census) -> None:
+    def __init__(
+        self, mirror: Mirror, pulse: Pulse, census: Census, on_resume: Callable[[], None]
+    ) -> None:
+        """`on_resume` is called before the first sign of life, and the first after each error."""
         self._mirror, self._pulse, self._census = mirror, pulse, census
+        self._on_resume, self._is_beating = on_resume, False
         self._reported: object = None
         self._next = 0.0
 
@@ -31,6 +36,9 @@ class Heartbeat:
         error = self.error
         if not error and not self._has_seen(cluster):
             return
+        if not error and not self._is_beating:
+            self._on_resume()
+        self._is_beating = not error
         seen = {} if error else self._seen()
         changed = (error, seen) != self._reported
         if changed or (not error and time.monotonic() >= self._next):

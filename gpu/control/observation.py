@@ -11,6 +11,7 @@ from django.utils import timezone
 from gpu.actions import wakeups
 from gpu.actions.admission import serve_queue
 from gpu.actions.records import lock_project
+from gpu.control.ledger import Bookkeeper
 from gpu.control.leftovers import as_run_id
 from gpu.control.tracking import NEVER, SOON, Reminders, track
 from gpu.models import NamespaceStatus, Product, Project, Run, Workload
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 #: The columns that tracking reads.
 _TRACKED = [
-    *("project", "product", "name", "kind", "generation", "queue_position", "wait_until"),
+    *("project", "product", "owner", "name", "kind", "generation", "queue_position", "wait_until"),
     *("state", "reason", "message", "detail", "state_since"),
     *(f"run__{name}" for name in ("spec", "scheduling", "types", "uids", "node", "address")),
     *(f"run__{name}" for name in ("activated_at", "sealed_at", "held_from", "exit_code")),
@@ -39,10 +40,13 @@ class Observer:
         self.installation = installation
         self.catalog: Sequence[Product] = ()
         self.capacity: Mapping[str, Capacity | None] = {}
+        self.books = Bookkeeper()
         self._error_of = error_of
         self._reminders = Reminders()
 
-    def observe(self, project: Project, snapshot: dict[str, list[Obj]]) -> float:
+    def observe(
+        self, project: Project, snapshot: dict[str, list[Obj]], departed: list[Obj]
+    ) -> float:
         """Returns the seconds after which time alone may change something here.
 
         `snapshot` must have been taken before this call. The rows read here are then at least as
@@ -82,7 +86,11 @@ class Observer:
                 raise
             except Exception:
                 logger.exception("Could not work out the state of %s %s", workload.pk, workload)
-        return next_look
+        # Last, so that no change of state waits for it.
+        owners = [obj for obj in objects if obj["kind"] != "Pod"]
+        gone = self._sort(project, workloads, owners + departed).by_run if departed else {}
+        kept = self.books.keep(project, workloads, owned.by_run, gone)
+        return next_look if kept else min(next_look, SOON)
 
     def _sort(self, project: Project, workloads: list[Workload], objects: list[Obj]) -> Sorted:
         runs = {str(w.run.pk): w.run.uids for w in workloads if w.run}

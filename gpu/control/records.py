@@ -11,7 +11,8 @@ from gpu.models import Run
 from gpu.rules.diagnosis import Scene
 from gpu.rules.diagnosis.containers import container_of, last_exit
 from gpu.rules.diagnosis.machines import address_of_machine
-from gpu.rules.objects import Obj, condition, dig, is_deleting, moment, name_of
+from gpu.rules.ledger import placed_at
+from gpu.rules.objects import Obj, dig, is_deleting, name_of
 from gpu.rules.sources import commit_in
 from gpu.rules.states import Kind
 
@@ -29,11 +30,10 @@ def note_pods(run: Run, scene: Scene) -> None:
     if not placed:
         update_run(run, pod="", address="")
         return
-    scheduled = moment(condition(placed[0], "PodScheduled").get("lastTransitionTime"))
     newest = placed[-scene.definition.workers :]
     seen: dict[str, Any] = {
         "node": ", ".join(sorted({pod["spec"]["nodeName"] for pod in newest}))[:253],
-        "held_from": run.held_from or scheduled or scene.now,
+        "held_from": run.held_from or min(placed_at(pod) or scene.now for pod in placed),
     }
     if scene.definition.kind == Kind.VM:
         seen["address"] = address_of_machine(scene)[:64]

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from gpu.actions import wakeups
 from gpu.actions.lifecycle import end_workload
-from gpu.control import grants, leases
+from gpu.control import budgets, grants, leases
 from gpu.control.contention import products_to_review
 from gpu.control.deliveries import wake_lanes
 from gpu.models import ClusterStatus, NamespaceStatus, Volume, Workload
@@ -53,6 +53,7 @@ def sweep() -> None:
     _each(grants.grants_to_warn_of(now)[:_BATCH], grants.warn_of_end)
     _each(leases.leases_due(now)[:_BATCH], leases.see_to_lease)
     _each(products_to_review(now), wakeups.review_product)
+    _each(budgets.projects_to_review(now), budgets.review)
     _each(grants.projects_over_their_grants(), grants.enforce_grants)
 
 

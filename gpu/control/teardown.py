@@ -12,6 +12,7 @@ from gpu.actions.lifecycle import locked, releasing
 from gpu.actions.transitions import storable, transition
 from gpu.cluster.errors import ClusterError
 from gpu.cluster.runs import LiveRun, LogRequest
+from gpu.control.ledger import close_run, note_live_read
 from gpu.control.records import note_commit, note_pods, update_run
 from gpu.models import Workload
 from gpu.rules.controllers import DISK_KIND
@@ -60,6 +61,7 @@ def _end_run(live: LiveRun) -> bool:
 def _remove(live: LiveRun) -> list[Obj]:
     """Delete what is left, and return what a live read still finds."""
     objects = _read(live)
+    note_live_read(live.workload, live.run, live.scene(objects))
     if not live.run.preserved_at:
         _preserve(live, objects)
     elif live.run.definition.grace_period:
@@ -111,8 +113,10 @@ def _finish(live: LiveRun) -> None:
         if run is None or run.pk != live.run.pk or run.ended_at:
             return
         run.ended_at = timezone.now()
-        run.held_until = run.ended_at if run.held_from else None
-        run.save(update_fields=["ended_at", "held_until"])
+        # From here on, the watcher enters nothing in the ledger for it.
+        run.save(update_fields=["ended_at"])
+        run.held_from, run.held_until = close_run(workload, run)
+        run.save(update_fields=["held_from", "held_until"])
         ending, disk = workload.ending_status, workload.disk
         # A disk on which nothing ever ran holds nothing but the image.
         if disk and ending.state == State.FAILED and not workload.runs.exclude(held_from=None):

@@ -1,15 +1,18 @@
 """Data, its constraints, and who may see what."""
 
 from gpu.models.audit import AuditEvent
+from gpu.models.budgets import Budget
 from gpu.models.caps import MemberCap
 from gpu.models.clusters import Cluster, ClusterStatus, Installation
 from gpu.models.deliveries import Delivery
 from gpu.models.grants import Grant
 from gpu.models.groups import Exclusion, GroupRole
 from gpu.models.images import ReadyImage
+from gpu.models.ledger import Hold
 from gpu.models.nodes import NodeStatus
 from gpu.models.notices import Mute, Notice, Notification
 from gpu.models.passes import AppPass
+from gpu.models.prices import Price
 from gpu.models.products import Product
 from gpu.models.projects import Membership, NamespaceStatus, Project
 from gpu.models.requests import GrantRequest
@@ -27,6 +30,7 @@ __all__ = [
     "ApiToken",
     "AppPass",
     "AuditEvent",
+    "Budget",
     "Cluster",
     "ClusterStatus",
     "Delivery",
@@ -35,6 +39,7 @@ __all__ = [
     "Grant",
     "GrantRequest",
     "GroupRole",
+    "Hold",
     "Installation",
     "MemberCap",
     "Membership",
@@ -43,6 +48,7 @@ __all__ = [
     "NodeStatus",
     "Notice",
     "Notification",
+    "Price",
     "Product",
     "Project",
     "ReadyImage",

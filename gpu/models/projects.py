@@ -30,7 +30,7 @@ class ProjectQuerySet(models.QuerySet["Project"]):
         return self.visible_to(actor).filter(pk__in=roles.values("project"))
 
     def with_status(self) -> Self:
-        return self.select_related("status", "cluster__status")
+        return self.select_related("status", "cluster__status", "budget")
 
 
 class Project(TimeLimits):

@@ -8,6 +8,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from gpu.rules import quantities, usage
+from gpu.rules.budgets import Standing
 from gpu.rules.pictures import Picture
 from gpu.rules.quotas import OWN_QUOTA, Quota, Traits
 from gpu.rules.states import QuotaMode
@@ -55,6 +56,8 @@ class Entitlement:
     #: The most that the person who asks may hold, if they have a cap, and what they hold.
     member_cap: int | None = None
     member_used: int = 0
+    #: The project's budget is used up, so none of `free` can be taken.
+    over_budget: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,8 @@ class Account:
     member_caps: Mapping[tuple[str, int | None], int] = field(default_factory=dict)
     #: Why nothing may start for now, by product.
     paused: Mapping[str, str] = field(default_factory=dict)
+    #: The project's budget if it is used up, which pauses every product that has a GPU.
+    spent_budget: Standing | None = None
 
     def is_bound_by_grants(self, product: str) -> bool:
         managed = self.mode is QuotaMode.MANAGED

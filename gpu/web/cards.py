@@ -1,11 +1,13 @@
 """A product as one project sees it: what it may use, and whether it can start now."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 from django.http import Http404
 
 from gpu.models import Product, Project, User
 from gpu.models.accounts import entitlements_of
+from gpu.models.prices import prices_of
 from gpu.rules.entitlement import GRANTS, Entitlement
 from gpu.rules.states import QuotaMode
 
@@ -24,6 +26,7 @@ class Card:
     project: Project
     product: Product
     entitlement: Entitlement
+    price: Decimal | None = None
 
     def lacks(self, units: int) -> int:
         """How many more the project needs for these, and for all that are ahead in its queue."""
@@ -54,6 +57,9 @@ class Card:
             return Outlook("off", "Quota not read yet", f"If this lasts, tell {contact}.", "")
         if not line.limit:
             return Outlook("off", "Not enabled for this project", f"Ask {contact} for a grant.", "")
+        if line.over_budget:
+            advice = f"Nothing new starts on a GPU. Join the queue, or ask {contact} to raise it."
+            return Outlook("warn", "The budget is used up", advice, "Queue a launch")
         if self.product.paused:
             return Outlook("warn", "Paused", self.product.paused, "Queue a launch")
         if line.member_cap is not None and line.member_used >= line.member_cap:
@@ -85,5 +91,7 @@ def card_of(project: Project, slug: str, member: User | None) -> Card:
 
 def cards_of(project: Project, member: User | None) -> list[Card]:
     """Those that the project may use come first."""
-    cards = [Card(project, product, line) for product, line in entitlements_of(project, member)]
+    lines = entitlements_of(project, member)
+    prices = prices_of(product for product, _ in lines)
+    cards = [Card(project, product, line, prices.get(product.pk)) for product, line in lines]
     return sorted(cards, key=lambda card: not card.entitlement.limit)

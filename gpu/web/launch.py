@@ -39,7 +39,7 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
     actor, project = actor_of(request), find_project(request, slug)
     require_launcher(actor, project)
     card = card_of(project, product, actor.user)
-    full = card.entitlement.limit and not card.entitlement.free
+    full = card.entitlement.limit and (not card.entitlement.free or card.entitlement.over_budget)
     kinds = {kind: _KINDS[kind] for kind in card.product.kinds}
     kind = next((kind for kind in kinds if kind == request.GET.get("kind")), next(iter(kinds)))
     like = _settings_to_copy(request, project)

@@ -5,6 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from gpu.models import Project, Workload
+from gpu.models.budgets import standing_of
 from gpu.rules.states import FINISHED
 from gpu.web.cards import cards_of
 from gpu.web.context import actor_of, find_project, in_project
@@ -42,6 +43,7 @@ def overview(request: HttpRequest, slug: str) -> HttpResponse:
     entitled = [card for card, line in lines if line.limit or line.used or line.queued]
     context = {
         "cards": entitled,
+        "budget": standing_of(project),
         "other_products": len(cards) - len(entitled),
         "workloads": workloads[:_SHOWN],
         "finished": everything.filter(state__in=FINISHED).order_by("-state_since")[:5],

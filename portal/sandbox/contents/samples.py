@@ -9,6 +9,7 @@ from gpu.actions.lifecycle import stop_workload
 from gpu.actions.members import save_member
 from gpu.actions.projects import save_project
 from gpu.models import Actor, Cluster, Door, Grant, Membership, Project, ReadyImage, User, Workload
+from portal.sandbox.contents import prices
 
 SLICE = "v100-shared-8g"
 
@@ -21,6 +22,7 @@ def add(cluster: Cluster) -> None:
     vision = _project(cluster, "vision", {"tenant": "admin", "teammate": "member"}, grants)
     speech = _project(cluster, "speech", {"outsider": "admin"}, {SLICE: 1})
     _project(cluster, "robotics", {"tenant": "member", "teammate": "viewer"}, {})
+    prices.add(vision)
 
     stop_workload(actor=_actor("tenant"), workload=_launch(vision, "tenant", "depth-baseline"))
     _launch(vision, "teammate", "caption-server")

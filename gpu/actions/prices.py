@@ -1,0 +1,32 @@
+"""Prices are only ever added to the future, so the cost of past usage never changes."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from gpu.actions import records, wakeups
+from gpu.actions.permissions import require_operator
+from gpu.models import Actor, Price
+from gpu.rules.refusals import Invalid, InvalidState
+
+
+@transaction.atomic
+def set_price(*, actor: Actor, price: Price) -> Price:
+    """A new price, from now unless it has a `starts_at`."""
+    require_operator(actor)
+    records.refuse_changes(price, ["product", "amount", "starts_at"], "Add a new price instead.")
+    now = timezone.now()
+    price.starts_at = price.starts_at or now
+    if price.starts_at < now:
+        why = "A price cannot start in the past. Leave the time out, and it starts now."
+        raise Invalid({"starts_at": why})
+    records.save(actor, price)
+    wakeups.cluster_changed(price.product.cluster_id)
+    return price
+
+
+@transaction.atomic
+def withdraw_price(*, actor: Actor, price: Price) -> None:
+    require_operator(actor)
+    if price.has_begun:
+        raise InvalidState("This price has come into force, so it stays. Add a new one instead.")
+    records.delete(actor, price)

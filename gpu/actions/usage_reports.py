@@ -1,0 +1,65 @@
+"""What the project's and the operator's pages of usage have in common. It changes nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+from urllib.parse import urlencode
+
+from django.conf import settings
+from django.urls import reverse
+from django.utils import timezone
+
+from gpu.models import Hold, Project
+from gpu.models.usage_reports import Grouping, Line, report, total_of
+from gpu.rules.periods import Days, month_of, month_with, typed_days
+from gpu.rules.refusals import Invalid
+
+
+@dataclass(frozen=True)
+class Table:
+    by: Sequence[Grouping]
+    lines: list[Line]
+    csv_url: str
+
+    @property
+    def total(self) -> Line:
+        return total_of(self.lines)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The days that a page was asked for. If they cannot be read, there are none."""
+
+    first: str
+    last: str
+    days: Days | None
+    shortcuts: Mapping[str, Days]
+    problem: str = ""
+
+
+def choose_days(query: Mapping[str, Any]) -> Choice:
+    """From `from` and `to`, which are days in the accounting time zone. This month by default."""
+    zone = settings.ACCOUNTING_TIME_ZONE
+    month = month_of(timezone.now(), zone)
+    a_year_ago = month_with(month.last - timedelta(days=350), zone)
+    shortcuts = {
+        "This month": month,
+        "Last month": month_with(month.first - timedelta(days=1), zone),
+        "12 months": Days(a_year_ago.first, month.last, zone),
+    }
+    first, last = query.get("from", "")[:40], query.get("to", "")[:40]
+    try:
+        days = typed_days(first, last, month)
+    except Invalid as refusal:
+        return Choice(first, last, None, shortcuts, refusal.detail)
+    return Choice(days.first.isoformat(), days.last.isoformat(), days, shortcuts)
+
+
+def table_of(days: Days, by: Sequence[Grouping], project: Project | None = None) -> Table:
+    """With no project, it is of them all. The caller has made sure of who is asking."""
+    holds = Hold.objects.filter(project=project) if project else Hold.objects.all()
+    query = {"from": days.start.isoformat(), "to": days.end.isoformat(), "group_by": ",".join(by)}
+    query |= {"project": project.slug} if project else {}
+    csv_url = f"{reverse('api-usage-list')}?{urlencode(query)}&format=csv"
+    return Table(by, report(holds, by, days.start, days.end), csv_url)

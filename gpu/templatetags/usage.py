@@ -1,0 +1,31 @@
+from decimal import ROUND_HALF_UP, Decimal
+
+from django import template
+from django.conf import settings
+
+from gpu.rules.budgets import plainly
+
+register = template.Library()
+
+_CENT = Decimal("0.01")
+
+
+@register.filter
+def hours(amount: Decimal) -> str:
+    """A little is not shown as nothing."""
+    return "< 0.01" if 0 < amount < _CENT else f"{amount.quantize(_CENT, ROUND_HALF_UP):,}"
+
+
+@register.filter
+def money(amount: Decimal | None) -> str:
+    return "No price" if amount is None else f"{hours(amount)} {settings.CURRENCY}"
+
+
+@register.filter
+def price(amount: Decimal) -> str:
+    """With every decimal that it has, and at least two."""
+    figure = f"{amount:,.2f}" if amount == amount.quantize(_CENT) else plainly(amount)
+    return f"{figure} {settings.CURRENCY}"
+
+
+register.filter("plainly", plainly)

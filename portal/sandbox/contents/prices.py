@@ -1,0 +1,27 @@
+"""Made-up prices, and a budget."""
+
+from datetime import timedelta
+from decimal import Decimal
+
+from django.utils import timezone
+
+from gpu.actions.budgets import set_budget
+from gpu.models import Actor, Budget, Price, Product, Project
+
+#: Nobody can date a price back through an action, and the sample history needs one.
+_SINCE = timedelta(days=365)
+
+
+def add(project: Project) -> None:
+    """Price the catalog of this project's cluster, and give the project its budget."""
+    since = timezone.now() - _SINCE
+    Price.objects.bulk_create(
+        Price(product=product, amount=_amount(product), starts_at=since)
+        for product in project.cluster.products.filter(prices=None)
+    )
+    set_budget(actor=Actor.system(), budget=Budget(project=project, gpu_hours=5000))
+
+
+def _amount(product: Product) -> Decimal:
+    """Five cents, and three more for each GiB of GPU memory."""
+    return Decimal(5 + 3 * product.memory_mib // 1024) / 100

@@ -1,0 +1,138 @@
+from dataclasses import replace
+from datetime import UTC, timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from gpu.rules.budgets import Standing
+from gpu.rules.diagnosis import Scene
+from gpu.rules.ledger import spans_in
+from gpu.rules.periods import month_of, typed_days, typed_month
+from gpu.rules.refusals import Invalid
+from tests.support.builders import definition
+from tests.support.holds import at
+from tests.support.scenes import NOW, obj
+from tests.usage.pods import exited, pod, running
+
+HOUR = timedelta(hours=1)
+
+
+def seconds(spans):
+    return [tuple(t and (NOW - t).total_seconds() for t in (s.start, s.end)) for s in spans]
+
+
+PODS = {
+    "waits for a node": (pod(placed=None, phase="Pending"), []),
+    "pulls its image": (pod(phase="Pending"), [(100, None)]),
+    "restarts": (pod(state=exited(90, 80, 1)), [(100, None)]),
+    "is in its grace period": (pod(deleted=10, state=running(90)), [(100, None)]),
+    "outstays it on a lost node": (pod(deleted=70, state=running(90)), [(100, 40)]),
+    "finished, and was reported late": (
+        pod(policy="Never", phase="Succeeded", state=exited(90, 60), changed=1, deleted=0),
+        [(100, 60)],
+    ),
+    "was stopped": (pod(phase="Failed", state=exited(90, 15), deleted=20), [(100, 15)]),
+    "was stopped between two crashes": (
+        pod(phase="Failed", state=exited(90, 80, 1), deleted=20),
+        [(100, 20)],
+    ),
+    "was stopped before it ever started": (
+        pod(policy="Never", phase="Failed", state={"terminated": {}}, deleted=20),
+        [(100, 20)],
+    ),
+    "was evicted, and deleted much later": (
+        pod(phase="Failed", reason="Evicted", state=exited(90, 70), changed=69, deleted=1),
+        [(100, 69)],
+    ),
+    "was turned away by its node": (pod(phase="Failed", reason="OutOfcpu"), [(100, 100)]),
+    "ran on a node whose clock is behind": (
+        pod(policy="Never", phase="Succeeded", state=exited(130, 120)),
+        [(100, 100)],
+    ),
+}
+
+
+@pytest.mark.parametrize(("seen", "spans"), PODS.values(), ids=PODS)
+def test_a_pod_holds_from_its_placing_to_its_end(seen, spans):
+    assert seconds(spans_in(Scene(NOW, [seen]))) == spans
+
+
+def test_a_pod_that_was_deleted_by_force_ends_then_and_one_that_left_no_time_is_not_guessed():
+    departed = [pod("forced", deleted=5, state=running(90)), pod("mute", state=running(90))]
+    assert seconds(spans_in(Scene(NOW, []), departed)) == [(100, 5)]
+
+
+def idling(since, code=0):
+    return pod(state=running(since - 1), lastState=exited(98, since, code), restartCount=1)
+
+
+SLICE_JOBS = {
+    "has not been let start": (pod(phase="Pending"), None, {}, []),
+    "was let start at once": (pod(phase="Pending"), 99, {}, [(100, None)]),
+    "was let start late": (pod(state=running(30)), 40, {}, [(40, None)]),
+    "started before that was recorded": (pod(state=running(98)), None, {}, [(100, None)]),
+    "has just finished": (idling(3), 99, {}, [(100, None)]),
+    "finished during an outage": (idling(60), 99, {}, [(100, 60)]),
+    "failed during an outage": (idling(60, 1), 99, {}, [(100, 60)]),
+    "is on its second attempt": (idling(60, 1), 99, {"retries": 1}, [(100, None)]),
+    "overran during an outage": (pod(state=running(98)), 99, {"max_runtime": 8}, [(100, 90)]),
+}
+
+
+@pytest.mark.parametrize(("seen", "sealed", "typed", "spans"), SLICE_JOBS.values(), ids=SLICE_JOBS)
+def test_a_job_on_a_slice_is_not_charged_for_waiting_on_the_portal(seen, sealed, typed, spans):
+    job = definition(**{"kind": "job", "max_runtime": 3600} | typed)
+    scene = Scene(NOW, [obj("Deployment", "job"), seen], definition=job)
+    assert seconds(spans_in(scene, [], sealed and NOW - timedelta(seconds=sealed))) == spans
+
+
+@pytest.mark.parametrize(
+    ("zone", "month", "hours"),
+    [
+        ("UTC", "2028-02", 29 * 24),
+        ("Europe/Berlin", "2026-03", 31 * 24 - 1),
+        ("Europe/Berlin", "2026-10", 31 * 24 + 1),
+        ("Australia/Lord_Howe", "2026-04", 30 * 24 + 0.5),
+        # Its first midnight does not exist.
+        ("America/Asuncion", "2023-10", 31 * 24 - 1),
+    ],
+)
+def test_a_month_is_as_long_as_it_really_was(zone, month, hours):
+    days = typed_month(month, ZoneInfo(zone))
+    assert (days.end - days.start) / HOUR == hours
+    assert month_of(days.start, days.zone) == days != month_of(days.end, days.zone)
+
+
+def test_the_last_day_is_included():
+    days = typed_days("2026-05-01", "2026-05-01", month_of(NOW, ZoneInfo("Asia/Tokyo")))
+    assert (days.start, days.end) == (at("2026-04-30T15:00"), at("2026-05-01T15:00"))
+
+
+@pytest.mark.parametrize("last", ["03/04/2027", "2027-02-30", "9999-12-31", "2020-01-01", "\0"])
+def test_a_day_that_is_doubtful_or_out_of_order_is_refused(last):
+    with pytest.raises(Invalid) as refusal:
+        typed_days("2026-01-01", last, month_of(NOW, UTC))
+    assert list(refusal.value.errors) == ["to"]
+
+
+STANDING = Standing(NOW, Decimal(100), Decimal(), NOW - HOUR, NOW + 100 * HOUR, is_monthly=False)
+
+
+@pytest.mark.parametrize(
+    ("changes", "mark", "hours_to_next"),
+    [
+        ({"used": Decimal(79)}, None, 100),
+        ({"used": Decimal(70), "holding": 4}, None, 2.5),
+        ({"used": Decimal(80), "holding": 4}, 80, 5),
+        ({"used": Decimal(100), "holding": 4}, 100, 100),
+        ({"limit": Decimal()}, 100, 100),
+        ({"limit": Decimal(10**9), "holding": 1}, None, 24),
+        ({"limit": Decimal(), "starts_at": NOW + HOUR}, None, 1),
+        ({"used": Decimal(200), "ends_at": NOW}, None, None),
+    ],
+)
+def test_a_budget_knows_its_mark_and_when_to_look_again(changes, mark, hours_to_next):
+    standing = replace(STANDING, **changes)
+    assert standing.mark == mark
+    assert standing.next_change == (hours_to_next and NOW + hours_to_next * HOUR)
