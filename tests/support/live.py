@@ -93,10 +93,16 @@ def add_cluster(slug, server, ca_file, token, **fields):
 
 
 def is_admitted(kube, offer):
+    """By the policy for pods too, which objects to this one only for who makes it."""
+    objects = manifest(offer, namespace="default")
+    pod = {"apiVersion": "v1", "kind": "Pod", **objects[-1]["spec"]["template"]}
+    pod["metadata"] = pod["metadata"] | {"name": "probe", "namespace": "default"}
     try:
-        return [kube.create(obj, dry_run=True) for obj in manifest(offer, namespace="default")]
-    except KubeError:
-        return False
+        for obj in [*objects, pod]:
+            kube.create(obj, dry_run=True)
+    except KubeError as error:
+        return "must be made by a Deployment's ReplicaSet" in str(error)
+    return False
 
 
 @pytest.fixture
