@@ -3,7 +3,16 @@
 from celery import shared_task
 
 from gpu.cluster.errors import ClusterError
-from gpu.control import contention, deliveries, leftovers, namespaces, nudges, queues, volumes
+from gpu.control import (
+    contention,
+    deliveries,
+    leftovers,
+    namespaces,
+    nudges,
+    queues,
+    readings,
+    volumes,
+)
 from gpu.control.namespaces import NamespaceNotReady
 from gpu.control.reconcile import reconcile as reconcile_workload
 from gpu.control.sweep import sweep as sweep_database
@@ -33,6 +42,11 @@ def deliver(lane: str) -> None:
 @shared_task(name="gpu.review_product")
 def review_product(product_id: int) -> None:
     contention.review_product(product_id)
+
+
+@shared_task(name="gpu.collect_readings")
+def collect_readings(cluster_id: int) -> None:
+    readings.collect(cluster_id)
 
 
 @shared_task(name="gpu.sweep")

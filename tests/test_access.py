@@ -76,6 +76,9 @@ PAGES = {
         for m in ("GET", "POST")
         for part in ("members/viewer", ROBOT, ROBOT + "/{robot_token}/revoke")
     },
+    "GET /projects/lab/utilisation/": PROJECT,
+    "GET /utilisation/": OPERATORS_ONLY_ROUTE,
+    **{f"{m} {W}/switch/?product=v100-shared-8g": MANAGERS for m in ("GET", "POST")},
     f"GET {W}/": PROJECT,
     f"GET {W}/log/": PROJECT,
     f"GET {W}/manifest/": PROJECT,
@@ -123,6 +126,16 @@ API = {
     "GET /clusters/main/config/": OPERATORS_ONLY_ROUTE,
     "GET /overview/": OPERATORS_ONLY_ROUTE,
     "GET /nodes/": OPERATORS_ONLY_ROUTE,
+    "GET /metrics-sources/": OPERATORS_ONLY_ROUTE,
+    # The cast's one cluster has a source already.
+    "POST /metrics-sources/": "aFFFFF(400)",
+    **{f"{m} /metrics-sources/main/": OPERATORS_ONLY_ROUTE for m in ("GET", "PATCH", "DELETE")},
+    "GET /utilisation/": OPERATORS_ONLY_ROUTE,
+    "GET /projects/lab/utilisation/": PROJECT,
+    f"GET {W}/utilisation/": PROJECT,
+    "GET /right-sizing/": SIGNED_IN,
+    "GET /right-sizing/?project=lab": PROJECT,
+    f"POST {W}/switch/": MANAGERS,
     "GET /ready-images/": SIGNED_IN,
     "GET /projects/": SIGNED_IN,
     "POST /projects/": OPERATORS_ONLY_ROUTE,
@@ -224,6 +237,8 @@ def ids(cast, settings):
     sent = {m._meta.model_name: m.objects.get().pk for m in (Webhook, Notification, Delivery)}
     token, _ = create_token(actor=Actor(cast.users["tenant"], Door.WEB), name="mine")
     cast.api().post("/api/v1/projects/lab/secrets/", {"name": "mine", "value": "x"})
+    source = {"cluster": "main", "address": "http://prometheus.invalid"}
+    cast.api("operator").post("/api/v1/metrics-sources/", source)
     cast.storage()
     cast.volume()
     lead = Actor(cast.users["lead"], Door.WEB)
@@ -279,6 +294,7 @@ def body_for(cast, route):
         "POST /projects/lab/volumes/": {"name": "new", "size": "1Gi"},
         "POST /prices/": {"product": cast.product.slug, "amount": "1"},
         "POST /budgets/": {"project": "lab", "gpu_hours": 1},
+        f"POST {W}/switch/": {"product": cast.product.slug},
         "POST /tokens/": {"name": "new"},
         "PATCH /notifications/settings/": {"topics": {}},
         "POST /webhooks/": {"project": "lab", "url": "https://hooks.invalid"},

@@ -56,9 +56,8 @@ def running_demo(folder):
 
 def states(demo):
     with client_for(demo, "operator") as api:
-        return {
-            w["name"]: w["state"] for w in api.get("workloads/").json()["results"] if not w["stale"]
-        }
+        live = (w for w in api.get("workloads/").json()["results"] if not w["stale"])
+        return {w["name"]: w["state"] for w in live if not w["name"].startswith("sample-")}
 
 
 @pytest.mark.slow

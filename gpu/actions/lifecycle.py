@@ -15,7 +15,7 @@ from gpu.actions.permissions import require_manager
 from gpu.actions.records import audit, lock_project
 from gpu.actions.transitions import as_fields, transition
 from gpu.actions.wakeups import next_due
-from gpu.models import Actor, Product, Workload
+from gpu.models import Actor, Product, Switch, Workload
 from gpu.rules.refusals import Forbidden, Invalid, InvalidState, Problems
 from gpu.rules.states import Kind, Reason, State, Status
 
@@ -26,6 +26,8 @@ def stop_workload(*, actor: Actor, workload: Workload) -> Workload:
     with locked(workload) as fresh:
         fate = fresh.ending_status.state if fresh.state == State.RELEASING else fresh.state
         if fate == State.STOPPED:
+            # If it is being stopped for a switch, it now stays stopped.
+            Switch.objects.filter(workload=fresh).delete()
             return fresh
         if fresh.finished or fresh.state == State.RELEASING:
             raise InvalidState(f"It is {fresh.state}, so it cannot be stopped.")

@@ -57,6 +57,10 @@ def remove_leftovers(project_id: int) -> None:
     _task("gpu.remove_leftovers", project_id)
 
 
+def collect_readings(cluster_id: int) -> None:
+    _task("gpu.collect_readings", cluster_id)
+
+
 def deliver(lane: str) -> None:
     _task("gpu.deliver", str(lane))
 

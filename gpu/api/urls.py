@@ -16,6 +16,7 @@ from gpu.api import (
     logs,
     manifests,
     members,
+    metrics,
     notices,
     onboarding,
     overview,
@@ -24,11 +25,13 @@ from gpu.api import (
     products,
     projects,
     requests,
+    rightsizing,
     robots,
     secrets,
     tokens,
     usage,
     users,
+    utilisation,
     volumes,
     webhooks,
     workloads,
@@ -60,6 +63,9 @@ router.register("usage", usage.Usage, "api-usage")
 router.register("ledger", ledger.Ledger, "api-ledger")
 router.register("prices", prices.Prices, "api-price")
 router.register("budgets", budgets.Budgets, "api-budget")
+router.register("metrics-sources", metrics.MetricsSources, "api-metrics-source")
+router.register("", utilisation.Utilisation, "api-utilisation")
+router.register("", rightsizing.RightSizing, "api-right-sizing")
 router.register("tokens", tokens.Tokens, "api-token")
 router.register("notifications", notices.Notifications, "api-notification")
 router.register("webhooks", webhooks.Webhooks, "api-webhook")

@@ -225,7 +225,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     class Meta:
         model = Run
         fields = [
-            *("id", "product", "image", "commit", "node", "exit_code"),
+            *("id", "product", "image", "commit", "node", "exit_code", "is_sample"),
             *("admitted_at", "held_from", "held_until", "ended_at"),
         ]
 

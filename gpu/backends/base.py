@@ -8,12 +8,15 @@ from gpu.backends.settings import Setting
 from gpu.rules import names
 from gpu.rules.definitions import Definition
 from gpu.rules.entitlement import Meter
+from gpu.rules.gauges import Gauge
 from gpu.rules.hardware import Hardware
 from gpu.rules.objects import Obj
 from gpu.rules.offers import Capacity, Isolation, Offer, Scheduling
 from gpu.rules.ownership import Identity
 from gpu.rules.refusals import Problems
 from gpu.rules.states import Kind
+
+NVIDIA_VENDOR = "nvidia.com"
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,14 @@ class Backend(ABC):
 
     def max_gpus(self, offer: Offer) -> int:
         return int(offer.settings.get("per_node", 1))
+
+    def gauge(self, offer: Offer) -> Gauge | None:
+        """How its use is measured. None if no exporter that the portal reads can see it."""
+        return None
+
+    def vendor(self, offer: Offer) -> str:
+        """An image that runs on one product is taken to run on the others of its vendor."""
+        return NVIDIA_VENDOR
 
     def is_on_demand(self, offer: Offer) -> bool:
         return bool(offer.settings.get("on_demand"))

@@ -8,6 +8,7 @@ from fractions import Fraction
 from gpu.backends import pods
 from gpu.backends.plugins import PluginBackend
 from gpu.backends.settings import Flag, Number, Pairs, Text
+from gpu.rules.gauges import Gauge
 from gpu.rules.hardware import Hardware
 from gpu.rules.objects import Obj
 from gpu.rules.offers import Boundary, Capacity, Isolation, Offer
@@ -27,6 +28,9 @@ _MEMORY_ONLY = "It shares a card only with workloads whose memory alone is limit
 class _Cce(PluginBackend):
     hardware_settings = ("node_labels",)
     needs = ("PodGroup",)
+
+    def gauge(self, offer: Offer) -> Gauge:
+        return Gauge.CARD
 
     def placement(self, offer: Offer) -> Obj:
         return pods.placement(offer, pods.NVIDIA, schedulerName="volcano")

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gpu.backends import claims, owners, pods, shared_slice
-from gpu.backends.base import Order
+from gpu.backends.base import NVIDIA_VENDOR, Order
 from gpu.backends.settings import PER_NODE, SCHEDULER, Choice, Flag, Pairs, Text
 from gpu.rules import names, quantities, usage
+from gpu.rules.gauges import Gauge
 from gpu.rules.hardware import Hardware
 from gpu.rules.objects import Obj
 from gpu.rules.offers import Boundary, Capacity, Isolation, Offer
@@ -63,6 +64,19 @@ class Dra(claims.ClaimBackend):
     def isolation(self, offer: Offer) -> Isolation:
         boundary = Boundary(offer.settings["boundary"] if offer.settings["capacity"] else "hard")
         return Isolation(boundary, boundary)
+
+    def gauge(self, offer: Offer) -> Gauge | None:
+        if self.vendor(offer) != NVIDIA_VENDOR:
+            return None
+        if offer.settings["driver"] == shared_slice.DRIVER:
+            return Gauge.HAMI
+        if offer.settings["attributes"].get("type") == "mig":
+            return Gauge.MIG
+        return Gauge.CARD if offer.settings["capacity"] else Gauge.WHOLE
+
+    def vendor(self, offer: Offer) -> str:
+        named = str(offer.settings["driver"] or offer.settings["taint"].partition("/")[0])
+        return NVIDIA_VENDOR if named == shared_slice.DRIVER else named.removeprefix("gpu.")
 
     def notes(self, offer: Offer) -> list[str]:
         if offer.settings["capacity"]:

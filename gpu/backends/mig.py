@@ -5,6 +5,7 @@ import re
 from gpu.backends import pods
 from gpu.backends.plugins import MEMORY, PRODUCT, SHARING, PluginBackend, number
 from gpu.backends.settings import NODE_LABELS, ON_DEMAND, SCHEDULER, Choice, Text
+from gpu.rules.gauges import Gauge
 from gpu.rules.objects import Obj
 from gpu.rules.offers import Boundary, Isolation, Offer
 from gpu.rules.placement import REQUIRED
@@ -35,6 +36,9 @@ class Mig(PluginBackend):
 
     def isolation(self, offer: Offer) -> Isolation:
         return Isolation(Boundary.HARD, Boundary.HARD)
+
+    def gauge(self, offer: Offer) -> Gauge:
+        return Gauge.MIG
 
     def notes(self, offer: Offer) -> list[str]:
         return [

@@ -9,6 +9,7 @@ from gpu.backends.base import Order, SliceTerms
 from gpu.backends.settings import Text
 from gpu.rules import names, usage
 from gpu.rules.definitions import Definition
+from gpu.rules.gauges import Gauge
 from gpu.rules.hardware import Hardware
 from gpu.rules.images import parse_image
 from gpu.rules.objects import Obj, labels_of
@@ -55,6 +56,9 @@ class SharedSlice(claims.ClaimBackend):
 
     def isolation(self, offer: Offer) -> Isolation:
         return Isolation(memory=Boundary.HARD, compute=Boundary.COOPERATIVE)
+
+    def gauge(self, offer: Offer) -> Gauge:
+        return Gauge.HAMI
 
     def notes(self, offer: Offer) -> list[str]:
         return [

@@ -5,6 +5,7 @@ from dataclasses import replace
 from gpu.backends import pods
 from gpu.backends.plugins import MEMORY, PRODUCT, REPLICAS, SHARING, PluginBackend, number
 from gpu.backends.settings import NODE_LABELS, ON_DEMAND, SCHEDULER, Choice, Number
+from gpu.rules.gauges import Gauge
 from gpu.rules.objects import Obj
 from gpu.rules.offers import Boundary, Isolation, Offer
 
@@ -69,6 +70,9 @@ class TimeSlicing(_Replicated):
     def isolation(self, offer: Offer) -> Isolation:
         return Isolation(Boundary.NONE, Boundary.NONE)
 
+    def gauge(self, offer: Offer) -> Gauge:
+        return Gauge.TIME_SLICE
+
     def notes(self, offer: Offer) -> list[str]:
         return [
             f"Up to {offer.settings['replicas']} workloads take turns on one card.",
@@ -86,6 +90,9 @@ class Mps(_Replicated):
     def derive(self, offer: Offer) -> Offer:
         offer = super().derive(offer)
         return replace(offer, memory_mib=max(1, offer.memory_mib // offer.settings["replicas"]))
+
+    def gauge(self, offer: Offer) -> Gauge:
+        return Gauge.CARD
 
     def isolation(self, offer: Offer) -> Isolation:
         # There are caps, but all clients live in one server process and fail together.

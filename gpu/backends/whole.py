@@ -3,6 +3,7 @@
 from gpu.backends import pods
 from gpu.backends.plugins import MEMORY, PRODUCT, REPLICAS, SHARING, PluginBackend, number
 from gpu.backends.settings import NODE_LABELS, ON_DEMAND, PER_NODE, SCHEDULER, Choice
+from gpu.rules.gauges import Gauge
 from gpu.rules.objects import Obj
 from gpu.rules.offers import Boundary, Isolation, Offer
 from gpu.rules.placement import REQUIRED, allows
@@ -55,6 +56,12 @@ class WholeGpus(PluginBackend):
 
     def isolation(self, offer: Offer) -> Isolation:
         return Isolation(Boundary.HARD, Boundary.HARD)
+
+    def gauge(self, offer: Offer) -> Gauge | None:
+        return Gauge.WHOLE if self.resource(offer) == pods.NVIDIA else None
+
+    def vendor(self, offer: Offer) -> str:
+        return self.resource(offer).partition("/")[0]
 
     def notes(self, offer: Offer) -> list[str]:
         notes = ["Each card is yours alone while the workload runs."]

@@ -29,7 +29,7 @@ _TRACKED = [
     *("state", "reason", "message", "detail", "state_since"),
     *(f"run__{name}" for name in ("spec", "scheduling", "types", "uids", "node", "address")),
     *(f"run__{name}" for name in ("activated_at", "sealed_at", "held_from", "exit_code")),
-    *("run__troubled_since", "run__troubled_at", "run__pod", "run__commit"),
+    *("run__troubled_since", "run__troubled_at", "run__pod", "run__pods", "run__commit"),
     *("run__lease", "run__running_since", "run__expires_at", "run__lease_due_at"),
 ]
 

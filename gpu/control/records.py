@@ -33,6 +33,7 @@ def note_pods(run: Run, scene: Scene) -> None:
     newest = placed[-scene.definition.workers :]
     seen: dict[str, Any] = {
         "node": ", ".join(sorted({pod["spec"]["nodeName"] for pod in newest}))[:253],
+        "pods": {name_of(pod): pod["spec"]["nodeName"] for pod in _latest(placed, scene)},
         "held_from": run.held_from or min(placed_at(pod) or scene.now for pod in placed),
     }
     if scene.definition.kind == Kind.VM:
@@ -51,6 +52,12 @@ def note_pods(run: Run, scene: Scene) -> None:
     ):
         seen["exit_code"] = ended.get("exitCode")
     update_run(run, **seen)
+
+
+def _latest(placed: list[Obj], scene: Scene) -> list[Obj]:
+    """One worker's retries must not crowd out the pod of another that is still running."""
+    live = set(map(name_of, scene.live_pods))
+    return sorted(placed, key=lambda pod: name_of(pod) in live)[-scene.definition.workers :]
 
 
 def note_commit(live: LiveRun, pods: Sequence[Obj]) -> None:

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from gpu.actions import wakeups
 from gpu.actions.lifecycle import end_workload
-from gpu.control import budgets, grants, leases
+from gpu.control import budgets, grants, leases, readings
 from gpu.control.contention import products_to_review
 from gpu.control.deliveries import wake_lanes
 from gpu.models import ClusterStatus, NamespaceStatus, Volume, Workload
@@ -38,6 +38,7 @@ def sweep() -> None:
     for volume_id in volumes.values_list("pk", flat=True)[:_BATCH]:
         wakeups.sync_volume(volume_id)
     wake_lanes()
+    _each(readings.clusters_due(now), wakeups.collect_readings)
     # A watcher that has died cannot tell the open pages that their picture is going stale.
     just_stale = (now - STALE_AFTER - timedelta(seconds=5), now - STALE_AFTER)
     for status in ClusterStatus.objects.filter(observed_at__range=just_stale):

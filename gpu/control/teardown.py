@@ -9,6 +9,7 @@ from django.utils import timezone
 from gpu.actions import wakeups
 from gpu.actions.admission import serve_queue
 from gpu.actions.lifecycle import locked, releasing
+from gpu.actions.rightsizing import complete_switch
 from gpu.actions.transitions import storable, transition
 from gpu.cluster.errors import ClusterError
 from gpu.cluster.runs import LiveRun, LogRequest
@@ -123,4 +124,5 @@ def _finish(live: LiveRun) -> None:
             disk = Workload.Disk.DOOMED
         due = wakeups.next_due() if disk == Workload.Disk.DOOMED else None
         transition(workload, ending, ending=None, due_at=due, disk=disk)
+        complete_switch(workload)
         serve_queue(workload.project)

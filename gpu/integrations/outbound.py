@@ -41,7 +41,9 @@ def _client() -> httpx.Client:
     )
 
 
-def fetch(method: str, url: str, headers: dict[str, str], allowed: Collection[str]) -> Reply:
+def fetch(
+    method: str, url: str, headers: dict[str, str], allowed: Collection[str], limit: int = MAX_BODY
+) -> Reply:
     try:
         target = httpx.URL(url)
         for _ in range(MAX_REDIRECTS + 1):
@@ -49,7 +51,7 @@ def fetch(method: str, url: str, headers: dict[str, str], allowed: Collection[st
                 raise OutboundError(f"pointed to {origin(target)}, which is not an allowed host")
             with _client().stream(method, target, headers=headers) as response:
                 if not response.has_redirect_location:
-                    return Reply(response.status_code, response.headers, _read(response))
+                    return Reply(response.status_code, response.headers, _read(response, limit))
             previous, target = target, target.join(response.headers["Location"])
             if origin(target) != origin(previous):
                 headers = {k: v for k, v in headers.items() if k != "Authorization"}
@@ -86,10 +88,10 @@ def _authorities() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
-def _read(response: httpx.Response) -> bytes:
-    body, deadline = b"", time.monotonic() + TIMEOUT
+def _read(response: httpx.Response, limit: int) -> bytes:
+    body, deadline = bytearray(), time.monotonic() + TIMEOUT
     for chunk in response.iter_raw():
         body += chunk
-        if len(body) > MAX_BODY or time.monotonic() > deadline:
+        if len(body) > limit or time.monotonic() > deadline:
             raise OutboundError("sent an answer that was too long or too slow")
-    return body
+    return bytes(body)

@@ -9,15 +9,18 @@ from gpu.models.grants import Grant
 from gpu.models.groups import Exclusion, GroupRole
 from gpu.models.images import ReadyImage
 from gpu.models.ledger import Hold
+from gpu.models.metrics import MetricsSource, MetricsStatus
 from gpu.models.nodes import NodeStatus
 from gpu.models.notices import Mute, Notice, Notification
 from gpu.models.passes import AppPass
 from gpu.models.prices import Price
 from gpu.models.products import Product
 from gpu.models.projects import Membership, NamespaceStatus, Project
+from gpu.models.readings import Reading
 from gpu.models.requests import GrantRequest
 from gpu.models.runs import Run
 from gpu.models.secrets import Secret
+from gpu.models.switches import Switch
 from gpu.models.tokens import ApiToken
 from gpu.models.uploads import Upload
 from gpu.models.users import Actor, Door, User
@@ -43,6 +46,8 @@ __all__ = [
     "Installation",
     "MemberCap",
     "Membership",
+    "MetricsSource",
+    "MetricsStatus",
     "Mute",
     "NamespaceStatus",
     "NodeStatus",
@@ -51,9 +56,11 @@ __all__ = [
     "Price",
     "Product",
     "Project",
+    "Reading",
     "ReadyImage",
     "Run",
     "Secret",
+    "Switch",
     "Upload",
     "User",
     "Volume",

@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from gpu.models.clusters import Cluster
 from gpu.models.deliveries import stuck_deliveries
+from gpu.models.metrics import failing_sources
 from gpu.models.projects import Project
 from gpu.models.requests import GrantRequest
 from gpu.models.workloads import Workload
@@ -133,6 +134,12 @@ def _undelivered() -> Iterator[Concern]:
         yield Concern("undelivered", delivery, text, urgent=False)
 
 
+def _unmeasured() -> Iterator[Concern]:
+    for source in failing_sources():
+        text = f"{source.problem} Until that is mended, no GPU there counts as idle."
+        yield Concern("metrics_failing", source, text, source.status.succeeded_at, urgent=False)
+
+
 def _projects(which: Q) -> models.QuerySet[Project]:
     return Project.objects.filter(which).select_related("status")[:MOST]
 
@@ -147,4 +154,5 @@ SOURCES: list[Callable[[], Iterator[Concern]]] = [
     _orphans,
     _ownerless,
     _undelivered,
+    _unmeasured,
 ]

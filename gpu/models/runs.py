@@ -56,15 +56,21 @@ class Run(models.Model):
     snoozes = models.PositiveSmallIntegerField(default=0)
     #: When it is stopped unless the project's grants cover it again by then.
     evict_at = models.DateTimeField(null=True)
-    measured_at = models.DateTimeField(null=True)
-    quiet_since = models.DateTimeField(null=True)
     #: Roughly when a person or a script last worked with it through the gateway.
     active_at = models.DateTimeField(null=True)
+    #: The last time at which each of its GPUs had a valid reading.
+    measured_at = models.DateTimeField(null=True)
+    #: Since when all of them had been idle by then, with no gap. Null if busy or unknown.
+    quiet_since = models.DateTimeField(null=True)
+    #: It never ran: it is part of the demo's made-up history.
+    is_sample = models.BooleanField(default=False)
 
     node = models.CharField(max_length=253, blank=True)
     #: The pod that serves its port, and the IP address of that pod or of its virtual machine.
     pod = models.CharField(max_length=253, blank=True)
     address = models.CharField(max_length=64, blank=True)
+    #: The node of each worker's latest pod, by the pod's name. Metrics are found by these.
+    pods = models.JSONField(default=dict)
     sealed_app_token = models.TextField(blank=True, editable=False)
     #: What its source was at.
     commit = models.CharField(max_length=64, blank=True)
@@ -83,6 +89,7 @@ class Run(models.Model):
         indexes = [
             models.Index(fields=["evict_at"], condition=Q(ended_at=None), name="runs_over"),
             models.Index(fields=["lease_due_at"], condition=Q(ended_at=None), name="leases_due"),
+            models.Index(fields=["held_until"], name="runs_by_end"),
         ]
 
     def __str__(self) -> str:

@@ -228,7 +228,9 @@ class Workload(models.Model):
         terms, run = idle_terms(self.project, self.product), self.run
         if run is None or not self.is_active:
             return Idleness(terms)
-        signs = (run.quiet_since, run.measured_at, run.active_at, run.snoozed_until, run.reclaim_at)
+        # Its GPU is quiet while its image is fetched, which is not its owner's idleness.
+        active_at = max(self.state_since, run.active_at or self.state_since)
+        signs = (run.quiet_since, run.measured_at, active_at, run.snoozed_until, run.reclaim_at)
         return Idleness(terms, *signs)
 
     @property

@@ -23,6 +23,7 @@ from gpu.web.apps import ways_in
 from gpu.web.context import actor_of, find_project, find_workload, in_project
 from gpu.web.refusals import flashing, forbidding
 from gpu.web.requests import grant_would_help
+from gpu.web.utilisation import use_of
 
 _VIEWS = {"current": "Current", "mine": "Mine", "finished": "Finished", "all": "All"}
 _TIMELINE = 100
@@ -61,6 +62,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     if workload.state == State.QUEUED:
         context["asked"] = workload.requests.open().first()
     context["events"] = workload.events.order_by("-id")[:_TIMELINE]
+    context |= use_of(request, workload)
     return render(request, "workloads/detail.html", context)
 
 

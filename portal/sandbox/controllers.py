@@ -72,6 +72,7 @@ def nodes(
     apiserver: ApiServer,
     api: KubeApi,
     registry_port: int,
+    exporter_port: int,
     *,
     with_fleet: bool,
 ) -> Service:
@@ -96,6 +97,7 @@ def nodes(
         f"--volumes={ground.directory.folder('volumes')}",
         f"--kubelet-port={kubelet_port}",
         f"--registry-port={registry_port}",
+        f"--exporter-port={exporter_port}",
         *([] if with_fleet else ["--no-fleet"]),
     )
     return Service("nodes", argv, layer=Layer.CLUSTER, is_ready=is_ready)

@@ -12,6 +12,7 @@ from typing import Any
 from portal.sandbox.directory import write_private
 from portal.sandbox.errors import SandboxError
 from portal.sandbox.ports import LOOPBACK
+from portal.sandbox.programs import PROMETHEUS
 from portal.sandbox.stack import Sandbox
 
 
@@ -57,6 +58,8 @@ def _serve(sandbox: Sandbox, news: SimpleQueue[News], *, simulated: bool) -> Non
     try:
         write_private(environment_file, json.dumps(sandbox.environment(), indent=2))
         write_private(demo_file, json.dumps(sandbox.portal(), indent=2))
+        if simulated and not sandbox.is_measured:
+            print(f"GPU use is not measured. For that, install {PROMETHEUS.advice}.")
         print(_welcome(sandbox.portal(), sandbox.directory, simulated=simulated), flush=True)
         while news.get() is not News.STOP:
             write_private(demo_file, json.dumps(sandbox.portal(), indent=2))

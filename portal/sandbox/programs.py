@@ -58,7 +58,13 @@ KUBELET = Package(
     (LINUX_X86,),
     "kubelet from Kubernetes 1.34",
 )
-PACKAGES = (POSTGRESQL, REDIS, ETCD, KUBERNETES, KUBECTL, KUBELET)
+PROMETHEUS = Package(
+    "prometheus=2.34.0",
+    ("prometheus",),
+    (LINUX_X86,),
+    "Prometheus (Debian: apt install prometheus; macOS: brew install prometheus)",
+)
+PACKAGES = (POSTGRESQL, REDIS, ETCD, KUBERNETES, KUBECTL, KUBELET, PROMETHEUS)
 
 
 def cache_directory() -> Path:
@@ -87,14 +93,12 @@ class Programs:
             return found
         return prefix_of(self._cache, package.spec) / "bin" / program
 
+    def can_have(self, package: Package) -> bool:
+        return self._machine in package.fetched_on or all(map(find_on_system, package.programs))
+
     def require(self, *packages: Package) -> None:
         """Fetch what is not cached yet, unless something else would still be lacking afterwards."""
-        lacking = [
-            f"\n  - {package.advice}"
-            for package in packages
-            if self._machine not in package.fetched_on
-            and not all(map(find_on_system, package.programs))
-        ]
+        lacking = [f"\n  - {package.advice}" for package in packages if not self.can_have(package)]
         if lacking:
             raise SandboxError(
                 f"The sandbox cannot fetch everything that it needs on {self._machine}."

@@ -8,16 +8,21 @@ import sys
 from pathlib import Path
 
 import django
+from django.db import transaction
 
 
 def main(directory: Path) -> None:
     django.setup()
-    from portal.sandbox.contents import accounts, cluster, samples
+    from portal.sandbox.contents import accounts, cluster, history, metrics, samples
 
     accounts.ensure(directory / "accounts.json")
     sandbox = cluster.register(Path(os.environ["SANDBOX_KUBECONFIG"]))
-    if os.environ.get("SANDBOX_SAMPLES") == "1":
-        samples.add(sandbox)
+    if prometheus := os.environ.get("SANDBOX_PROMETHEUS"):
+        metrics.connect(sandbox, prometheus)
+    if os.environ.get("SANDBOX_SAMPLES") == "1" and not sandbox.projects.exists():
+        with transaction.atomic():
+            samples.add(sandbox)
+            history.add(sandbox)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ from portal.sandbox.kubeconfig import read_kubeconfig
 from portal.sandbox.nodes.kubevirt import objects as kubevirt
 from portal.sandbox.ports import LOOPBACK, Ports, require_free
 from portal.sandbox.postgres import Postgres
+from portal.sandbox.prometheus import start_prometheus
 from portal.sandbox.redis_server import start_redis
 from portal.sandbox.supervisor import Supervisor
 
@@ -79,7 +80,7 @@ class Sandbox:
             cleanup.callback(supervisor.close)
             self.directory = held.path
             self._port = port or ports.reserve()
-            self._registry_port = ports.reserve()
+            self._registry_port, self._exporter_port = ports.reserve(), ports.reserve()
             self.ground = Ground(held, ports, programs.Programs(supervisor), supervisor, durable)
             self._cleanup = cleanup.pop_all()
 
@@ -103,6 +104,18 @@ class Sandbox:
 
     def redis(self) -> str:
         return self._once("redis", lambda: start_redis(self.ground))
+
+    @property
+    def is_measured(self) -> bool:
+        """Only simulated nodes export metrics, and not every platform has a Prometheus."""
+        simulated = not (self._outside_cluster or self._node_address)
+        return simulated and self.ground.programs.can_have(programs.PROMETHEUS)
+
+    def prometheus(self) -> str:
+        """Its address, or an empty string if this sandbox has none."""
+        if not self.is_measured:
+            return ""
+        return self._once("prometheus", lambda: start_prometheus(self.ground, self._exporter_port))
 
     def certificates(self) -> Certificates:
         folder = self.ground.directory.folder("secrets")
@@ -171,6 +184,7 @@ class Sandbox:
                 apiserver,
                 plane.api,
                 self._registry_port,
+                self._exporter_port,
                 with_fleet=not self._node_address,
             ),
         )
@@ -184,16 +198,19 @@ class Sandbox:
     def _start_portal(self, samples: bool) -> None:
         supervisor = self.ground.supervisor
         own_cluster = [] if self._outside_cluster else [programs.ETCD, programs.KUBERNETES]
+        metrics = [programs.PROMETHEUS] if self.is_measured else []
         self.ground.programs.require(
-            programs.POSTGRESQL, programs.REDIS, programs.KUBECTL, *own_cluster
+            programs.POSTGRESQL, programs.REDIS, programs.KUBECTL, *own_cluster, *metrics
         )
         _together(
             self._kubeconfig,
+            self.prometheus,
             lambda: supervisor.run(portal_processes.migrate(self._django_environment())),
         )
         environment = self.environment()
         # The seed sets up only a cluster that this flag marks as the sandbox's own.
         seeding = environment | ({"SIMULATED_NODES": "1"} if own_cluster else {})
+        seeding["SANDBOX_PROMETHEUS"] = self.prometheus()
         supervisor.run(portal_processes.seed(seeding, self.directory, samples=samples))
         services = portal_processes.servers(environment, self._host, self._port)
         if own_cluster:

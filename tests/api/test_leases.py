@@ -109,6 +109,7 @@ def idlers(cast, clock, run):
     limit(cast, idle_policy="on_demand")
     cast.count(total=2, free=0)
     pair = run("a"), run("b")
+    clock.skip(hours=3)
     for hours, workload in enumerate(pair, 2):
         Run.objects.filter(workload=workload).update(quiet_since=clock.after(hours=-hours))
     return pair
@@ -152,6 +153,13 @@ def test_no_reading_after_the_deadline_means_no_stop(cast, clock, look, idlers):
         clock.skip(minutes=11)
         review_product(cast.product.pk)
     assert (fate(idlers[1]), shown(cast, idlers[1])["stops_at"]) == (None, None)
+
+
+def test_time_before_it_ran_is_not_idle_time(cast, clock, look, run):
+    workload = run()
+    Run.objects.update(quiet_since=clock.after(hours=-5))
+    look(minutes=30)
+    assert shown(cast, workload)["idle_since"] is None
 
 
 def test_by_default_idleness_is_only_reported(cast, look, idlers):
@@ -236,8 +244,9 @@ def test_nobody_is_stopped_for_a_waiter_that_would_still_lack_cpu(cast, clock, l
     limit(cast, idle_policy="on_demand")
     Project.objects.update(cpu_cap="4")
     cast.count(total=8, free=6)
-    Run.objects.filter(workload=run("idle", cpu="1")).update(quiet_since=clock.after(hours=-2))
+    Run.objects.filter(workload=run("idle", cpu="1")).update(quiet_since=clock.now())
     run("busy", cpu="3")
+    clock.skip(hours=2)
     large = cast.launch("large", queue=True, cpu="2")
     look()
     assert cast.told("tenant") == []

@@ -6,6 +6,7 @@ from pathlib import Path
 from portal.sandbox.certificates import Certificates
 from portal.sandbox.kubeapi import KubeApi
 from portal.sandbox.nodes.devices import Devices
+from portal.sandbox.nodes.exporters import ExporterHandler
 from portal.sandbox.nodes.fleet import register_demo_hardware
 from portal.sandbox.nodes.heartbeat import Heartbeat
 from portal.sandbox.nodes.kubelet import Kubelet
@@ -24,6 +25,7 @@ def main() -> None:
     parser.add_argument("--volumes", type=Path, required=True)
     parser.add_argument("--kubelet-port", type=int, required=True)
     parser.add_argument("--registry-port", type=int, required=True)
+    parser.add_argument("--exporter-port", type=int, required=True)
     parser.add_argument("--no-fleet", action="store_true")
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
@@ -37,7 +39,10 @@ def main() -> None:
         options.kubelet_port, partial(LogHandler, api, devices), tls
     ).serve_in_background()
     Heartbeat(api, options.kubelet_port).start()
-    Kubelet(api, devices).start()
+    kubelet = Kubelet(api, devices)
+    kubelet.start()
+    exporters = partial(ExporterHandler, kubelet.placed, devices)
+    LoopbackServer(options.exporter_port, exporters).serve_in_background()
     KubeVirt(api).start()
     Provisioner(api, options.volumes).start()
     # Last, because its answer is what tells the supervisor that the simulator is up.

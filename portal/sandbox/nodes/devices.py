@@ -8,8 +8,8 @@ from pathlib import Path
 
 from portal.sandbox.directory import write_private
 from portal.sandbox.kubeapi import KubeApi, Object
-from portal.sandbox.nodes.hardware import NODES, SLICES
-from portal.sandbox.nodes.nvidia_smi import Gpu
+from portal.sandbox.nodes.hardware import DRIVER, NODES, SLICES
+from portal.sandbox.nodes.nvidia_smi import Gpu, Sharing
 from portal.sandbox.nodes.plugins import plugin_gpus
 
 UNITS = {"": 1} | {
@@ -59,10 +59,13 @@ class Devices:
             card = cards.get((share["driver"], share["device"]), {})
             attributes = card.get("attributes", {})
             whole = card.get("capacity", {}).get("memory", {}).get("value", "0")
+            consumed = share.get("consumedCapacity", {})
             yield Gpu(
                 model=attributes.get("productName", {}).get("string", "Graphics Device"),
                 uuid=attributes.get("uuid", {}).get("string", share["device"]),
-                memory_mib=_mebibytes(share.get("consumedCapacity", {}).get("memory", whole)),
+                memory_mib=_mebibytes(consumed.get("memory", whole)),
+                sharing=Sharing.HAMI if share["driver"] == DRIVER else Sharing.NONE,
+                cores=int(consumed.get("cores", 100)) or 100,
             )
 
     def _shares(self, pod: Object, container: Object) -> Iterator[Object]:

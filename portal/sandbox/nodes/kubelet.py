@@ -1,6 +1,7 @@
 """Moves the pods of every simulated node along, one status at a time."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
@@ -46,6 +47,13 @@ class Kubelet:
             informer.start()
         self._devices.forget_all_but(self._pods.all())
         self._queue.start(workers=4)
+
+    def placed(self) -> list[tuple[Object, list[Object]]]:
+        """Each node that answers, with its pods."""
+        pods = defaultdict(list)
+        for pod in self._pods.all():
+            pods[pod["spec"]["nodeName"]].append(pod)
+        return [(n, pods[key_of(n)]) for n in self._nodes.all() if not hardware.is_offline(n)]
 
     def _pod_changed(self, before: Object | None, after: Object | None) -> None:
         if after:

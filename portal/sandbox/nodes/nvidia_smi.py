@@ -2,8 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 from portal.sandbox.nodes.cards import CUDA_VERSION, DRIVER_VERSION
+
+
+class Sharing(StrEnum):
+    NONE = "none"
+    REPLICAS = "replicas"
+    HAMI = "hami"
+    CCE = "cce"
 
 
 @dataclass(frozen=True)
@@ -11,6 +19,9 @@ class Gpu:
     model: str
     uuid: str
     memory_mib: int
+    sharing: str = Sharing.NONE
+    #: The most of the card's compute that the container can use, in percent.
+    cores: int = 100
 
 
 # Each field's unit, and its value for a GPU at an index.

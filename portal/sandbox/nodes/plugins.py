@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from portal.sandbox.kubeapi import Object
 from portal.sandbox.nodes.cards import Card, gpu_uuid
 from portal.sandbox.nodes.hardware import CARD
-from portal.sandbox.nodes.nvidia_smi import Gpu
+from portal.sandbox.nodes.nvidia_smi import Gpu, Sharing
 
 CCE_MEMORY = "volcano.sh/gpu-mem.128Mi"
 CCE_COMPUTE = "volcano.sh/gpu-core.percentage"
@@ -20,7 +20,7 @@ def plugin_gpus(node: Object, pod: Object, container: Object) -> Iterator[Gpu]:
     shared, exclusive = node["metadata"]["name"], pod["metadata"]["uid"]
     for resource, amount in container["resources"].get("limits", {}).items():
         if resource == CCE_MEMORY:
-            yield Gpu(card.model, gpu_uuid(shared, 0), _count(amount) * CCE_BLOCK_MIB)
+            yield Gpu(card.model, gpu_uuid(shared, 0), _count(amount) * CCE_BLOCK_MIB, Sharing.CCE)
         elif resource.startswith(MIG_PREFIX):
             model = f"{card.model} MIG {resource.removeprefix(MIG_PREFIX)}"
             memory_mib = int(labels.get(f"{resource}.memory", 0))
@@ -30,8 +30,9 @@ def plugin_gpus(node: Object, pod: Object, container: Object) -> Iterator[Gpu]:
             place, cards = exclusive, _count(amount)
             if int(labels.get("nvidia.com/gpu.replicas", 1)) > 1:
                 place, cards = shared, min(cards, int(labels.get("nvidia.com/gpu.count", 1)))
+            sharing = Sharing.REPLICAS if place == shared else Sharing.NONE
             for index in range(cards):
-                yield Gpu(card.model, gpu_uuid(place, index), card.memory_mib)
+                yield Gpu(card.model, gpu_uuid(place, index), card.memory_mib, sharing)
 
 
 def _card_of(node: Object) -> Card:

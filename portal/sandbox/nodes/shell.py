@@ -15,6 +15,9 @@ SHELLS = {"sh", "bash", "dash", "ash"}
 SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 HANDS_OVER = re.compile(r'\bexec "\$@"\s*\Z')
 SHIFT = re.compile(r"(?:^|;)[ \t]*shift(?: ([0-9]))?[ \t]*(?=;|$)", re.M)
+#: Programs that leave a GPU alone, however long they run.
+IDLERS = re.compile(r"sleep|wait|pause|tail|cat|read|true|:|echo|date|trap|nvidia-smi|jupyter.*")
+KEYWORDS = {"while", "until", "do", "done", "if", "then", "elif", "else", "fi", "exec"}
 
 # Called only if the command asks, since finding out costs requests.
 FindGpus = Callable[[], Sequence[Gpu]]
@@ -30,6 +33,8 @@ class Trace:
     #: How many of the container's starts go this way. Any later one idles.
     runs: float = math.inf
     ignores_sigterm: bool = False
+    #: When it starts to work its GPUs.
+    busy_from: float = math.inf
 
     def write(self, text: str) -> None:
         self.output.append((self.duration, text))
@@ -68,8 +73,16 @@ def trace_command(argv: list[str], environment: Mapping[str, str], find_gpus: Fi
             if re.fullmatch(r"-[a-z]+", argument):
                 flags += argument
             elif "c" in flags:
-                return _run(parse(argument, environment), find_gpus, exit_on_error="e" in flags)
+                trace = _run(parse(argument, environment), find_gpus, exit_on_error="e" in flags)
+                return replace(trace, busy_from=math.inf) if _only_waits(argument) else trace
     return _run([SimpleCommand(argv)], find_gpus, exit_on_error=False)
+
+
+def _only_waits(script: str) -> bool:
+    """A rough reading, which also goes for the loops and pipes that `parse` gives up on."""
+    unquoted = re.sub(r"""'[^']*'|"[^"]*"|>&[12]""", "_", script)
+    commands = ([w for w in c.split() if w not in KEYWORDS] for c in re.split(r"[;&|\n]", unquoted))
+    return all(IDLERS.fullmatch(PurePosixPath(words[0]).name) for words in commands if words)
 
 
 def _run(commands: Iterable[SimpleCommand], find_gpus: FindGpus, *, exit_on_error: bool) -> Trace:
@@ -79,7 +92,7 @@ def _run(commands: Iterable[SimpleCommand], find_gpus: FindGpus, *, exit_on_erro
         skipped = previous_separator == ("&&" if trace.exit_code else "||")
         previous_separator = command.separator
         if command.words is None:
-            trace.duration = math.inf
+            trace.busy_from, trace.duration = trace.duration, math.inf
         elif not skipped:
             trace.exit_code = _execute(command.words, trace, find_gpus)
             fatal = exit_on_error and trace.exit_code and command.separator not in {"&&", "||"}
@@ -123,6 +136,8 @@ def _execute(words: list[str], trace: Trace, find_gpus: FindGpus) -> int:
             exit_code, lines = nvidia_smi(arguments, gpus)
             trace.write("".join(f"{line}\n" for line in lines))
             return exit_code
-        case _:
+        case [program, *_]:
+            if not IDLERS.fullmatch(program):
+                trace.busy_from = trace.duration
             trace.duration = math.inf
     return 0

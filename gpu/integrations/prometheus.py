@@ -1,0 +1,127 @@
+"""Reading DCGM's and HAMi's samples from a Prometheus: one query a metric, for a whole cluster.
+
+They are read raw. A function over time would smooth over the gaps and NaNs that mean "unknown".
+"""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from gpu.integrations import outbound
+from gpu.models import MetricsSource
+from gpu.models.encryption import Undecryptable
+from gpu.rules.notices import one_line
+from gpu.rules.readings import Metric, Series
+
+MAX_ANSWER = 32 * 2**20
+#: DCGM says "no value" with numbers from here up.
+_BLANK = 0x7FFFFFF0
+
+
+class PrometheusError(Exception):
+    """The text is a sentence for the operator."""
+
+
+@dataclass(frozen=True)
+class _Name:
+    new: str
+    old: str = ""
+    #: To percent or MiB.
+    scale: float = 1
+    most: float = math.inf
+
+
+_DCGM = {
+    Metric.CARD_LOAD: _Name("DCGM_FI_DEV_GPU_UTIL", most=100),
+    Metric.INSTANCE_LOAD: _Name("DCGM_FI_PROF_GR_ENGINE_ACTIVE", scale=100, most=100),
+    Metric.MEMORY: _Name("DCGM_FI_DEV_FB_USED"),
+}
+_HAMI = {
+    # It runs from 0 to 100, whatever its name says.
+    Metric.SLICE_LOAD: _Name(
+        "hami_container_device_utilization_ratio", "Device_utilization_desc_of_container", most=100
+    ),
+    Metric.SLICE_MEMORY: _Name(
+        "hami_vgpu_memory_used_bytes", "vGPU_device_memory_usage_in_bytes", scale=2**-20
+    ),
+}
+
+
+def read_clock(source: MetricsSource) -> float:
+    with _understanding():
+        now = float(_query(source, {"query": "time()"})[1])
+        if not 0 < now < 2**33:
+            raise ValueError(now)
+        return now
+
+
+def read_series(source: MetricsSource, metric: Metric, since: float, until: float) -> list[Series]:
+    name = (_DCGM | _HAMI)[metric]
+    is_old = metric in _HAMI and source.hami_names == MetricsSource.HamiNames.OLD
+    pairs = (pair.strip().split("=") for pair in source.match_labels.split(",") if pair)
+    selector = ",".join(f'{label}="{value}"' for label, value in pairs)
+    query = f"{name.old if is_old else name.new}{{{selector}}}[{math.ceil(until - since)}s]"
+    with _understanding():
+        return [
+            Series(
+                metric,
+                *_place(source, metric, found["metric"], is_old=is_old),
+                samples=[(float(time), _value(text, name)) for time, text in found["values"]],
+            )
+            for found in _query(source, {"query": query, "time": f"{until:.3f}"})
+        ]
+
+
+def _place(
+    source: MetricsSource, metric: Metric, labels: dict[str, str], *, is_old: bool
+) -> tuple[str, str, str, str]:
+    """Namespace, pod, node and device."""
+
+    def label(*names: str) -> str:
+        return next((str(labels[name]) for name in names if name in labels), "")
+
+    if metric in _HAMI:
+        namespace, pod = ("podnamespace", "podname") if is_old else ("namespace", "pod")
+        namespace, pod = source.hami_namespace_label or namespace, source.hami_pod_label or pod
+        return label(namespace), label(pod), "", label("device_uuid", "deviceuuid")
+    node = label(source.node_label) if source.node_label else label("Hostname", "hostname")
+    device = f"{label('UUID', 'gpu')}/{label('GPU_I_ID')}"
+    return label(source.namespace_label), label(source.pod_label), node, device
+
+
+def _value(text: str, name: _Name) -> float:
+    value = float(text) * name.scale
+    return min(value, name.most) if 0 <= value < _BLANK else math.nan
+
+
+def _query(source: MetricsSource, parameters: dict[str, str]) -> Any:
+    try:
+        url = httpx.URL(f"{source.address.rstrip('/')}/api/v1/query", params=parameters)
+        headers = {"Authorization": f"Bearer {source.token}"} if source.has_token else {}
+        reply = outbound.fetch("GET", str(url), headers, [outbound.origin(url)], MAX_ANSWER)
+    except outbound.OutboundError as error:
+        raise PrometheusError(f"Prometheus {error}.") from error
+    except (Undecryptable, httpx.InvalidURL) as error:
+        raise PrometheusError(str(error)) from error
+    if reply.status in (401, 403):
+        raise PrometheusError(f"Prometheus answered {reply.status}. Check the token.")
+    if reply.status != 200 and b'"errorType"' not in reply.body:
+        raise PrometheusError(f"Prometheus answered {reply.status}. Check the address.")
+    answer = json.loads(reply.body)
+    # A warning means that a part of the data is missing, and that part may be a busy card's.
+    if trouble := answer.get("error") or "; ".join(answer.get("warnings", [])):
+        raise PrometheusError(f"Prometheus gave no full answer: {one_line(str(trouble))}")
+    return answer["data"]["result"]
+
+
+@contextmanager
+def _understanding() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise PrometheusError("The answer is not Prometheus's. Check the address.") from error

@@ -1,0 +1,66 @@
+"""Readings, summed into buckets of three widths. Sums add up, so nothing is ever read back."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+from gpu.rules.readings import Span
+
+FIVE_MINUTES, HOUR, SIX_HOURS = 300, 3600, 6 * 3600
+#: How long the buckets of each width are kept.
+RETENTION = {
+    FIVE_MINUTES: timedelta(days=1),
+    HOUR: timedelta(days=31),
+    SIX_HOURS: timedelta(days=400),
+}
+
+
+@dataclass
+class Tally:
+    """One run's bucket. Each sum is over time, of the mean of the run's GPUs."""
+
+    #: How long its load was known, and how much of that it would have taken at full load.
+    seconds: float = 0
+    busy_seconds: float = 0
+    peak_percent: float = 0
+    #: How long its memory was known.
+    memory_seconds: float = 0
+    mib_seconds: float = 0
+    #: On one GPU, and on all the GPUs of one worker together.
+    peak_mib: float = 0
+    peak_worker_mib: float = 0
+
+
+#: A bucket's width and start, and whether its figures are a shared card's.
+Key = tuple[int, int, bool]
+
+
+def tally(spans: Iterable[Span], widths: Iterable[int] = tuple(RETENTION)) -> dict[Key, Tally]:
+    buckets: dict[Key, Tally] = defaultdict(Tally)
+    for span in spans:
+        if span.load is None:
+            continue
+        busy, peak = span.load.mean / 100, span.load.peak
+        memory = span.memory
+        mib = (memory.mean, memory.peak, memory.peak_of_a_worker) if memory else None
+        for width in widths:
+            for start, seconds in overlaps(span.start, span.end, width):
+                bucket = buckets[width, start, span.of_card]
+                bucket.seconds += seconds
+                bucket.busy_seconds += seconds * busy
+                bucket.peak_percent = max(bucket.peak_percent, peak)
+                if mib:
+                    bucket.memory_seconds += seconds
+                    bucket.mib_seconds += seconds * mib[0]
+                    bucket.peak_mib = max(bucket.peak_mib, mib[1])
+                    bucket.peak_worker_mib = max(bucket.peak_worker_mib, mib[2])
+    return buckets
+
+
+def overlaps(start: float, end: float, width: int) -> Iterator[tuple[int, float]]:
+    """The start of each bucket that a stretch of time touches, and its seconds in that bucket."""
+    bucket = int(start // width * width)
+    while bucket < end and start < end:
+        yield bucket, min(end, bucket + width) - max(start, bucket)
+        bucket += width

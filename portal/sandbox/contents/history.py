@@ -1,0 +1,137 @@
+"""A few weeks of made-up history, so that the demo's charts and reports open with something.
+
+Every workload here has a name that starts with `sample-`, and every run is marked as a sample.
+"""
+
+import copy
+import random
+import uuid
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from gpu.actions.drafts import LaunchRequest, draft
+from gpu.models import Actor, Cluster, Door, ReadyImage, Run, User, Workload, WorkloadEvent
+from gpu.models.ledger import backfill
+from gpu.models.readings import add_readings
+from gpu.rules.buckets import RETENTION, Key, Tally, overlaps, tally
+from gpu.rules.offers import Scheduling
+from gpu.rules.readings import Figures, Span
+from gpu.rules.states import Kind, Reason, State
+
+SLICE = "v100-shared-8g"
+_MESSAGE = "Sample data: it never ran. The demo made up its history."
+#: Days ago. Nothing was measured then, which shows what an outage looks like.
+_OUTAGE = (5.6, 5.35)
+
+
+@dataclass(frozen=True)
+class Story:
+    name: str
+    project: str
+    owner: str
+    product: str
+    #: Each is one workload: how many days ago it started, and ended.
+    times: list[tuple[float, float]]
+    #: Its load and its memory, as parts of what it has.
+    load: float
+    memory: float
+    gpus: int = 1
+    kind: Kind = Kind.SERVICE
+    #: It works from nine to five, in UTC, and hardly at all otherwise.
+    by_day: bool = False
+    state: State = State.RELEASED
+
+
+_JOB, _DONE = Kind.JOB, State.SUCCEEDED
+_TRAININGS = [(27, 24.2), (22, 19.5), (16.3, 13.4), (12, 9.8), (8.5, 6.2), (4.4, 1.6)]
+_STORIES = [
+    Story("train", "vision", "tenant", "a100-80g", _TRAININGS, 0.9, 0.85, 2, _JOB, state=_DONE),
+    Story(
+        "embeddings", "vision", "tenant", "a100-80g", [(9, 0.05)], 0.05, 0.06, state=State.STOPPED
+    ),
+    Story("reranker", "vision", "teammate", "a100-80g", [(13, 2)], 0.07, 0.09),
+    Story("video", "vision", "teammate", "l4-24g", [(26, 0.3)], 0.6, 0.7, by_day=True),
+    Story("explore", "vision", "teammate", SLICE, [(25, 15), (11, 1)], 0.4, 0.5, by_day=True),
+    Story("tryout", "vision", "tenant", "t4-timeslice", [(3, 0.9)], 0.5, 0.6),
+    Story("transcribe", "speech", "outsider", SLICE, [(28, 0.02)], 0.7, 0.75, by_day=True),
+]
+
+
+def add(cluster: Cluster) -> list[Run]:
+    """Call it in the transaction in which `samples.add` has made the projects."""
+    projects = {project.slug: project for project in cluster.projects.with_status()}
+    products = {product.slug: product for product in cluster.products.all()}
+    now, chance = timezone.now(), random.Random(0)
+    image = ReadyImage.objects.values_list("image", flat=True).first()
+    runs, tallies = [], []
+    for story in _STORIES:
+        if not (image and story.project in projects and story.product in products):
+            continue
+        typed = {
+            "image": image,
+            "kind": story.kind,
+            "gpus": story.gpus,
+            "command": "python main.py",
+        }
+        request = LaunchRequest(projects[story.project], products[story.product], typed, "sample")
+        model = draft(request, Actor(User.objects.get(username=story.owner), Door.SYSTEM))
+        image = model.definition.image
+        for number, days in enumerate(story.times, 1):
+            start, end = (now - timedelta(days=ago) for ago in days)
+            name = f"sample-{story.name}" + (f"-{number}" if len(story.times) > 1 else "")
+            runs.append(run := _finished_run(model, name, story, start, end))
+            tallies.append((run, dict(_readings(story, run, start, end, now, chance))))
+
+    # Each refers to the other, which holds by the end of the transaction.
+    workloads = Workload.objects.bulk_create(run.workload for run in runs)
+    Run.objects.bulk_create(runs)
+    WorkloadEvent.objects.bulk_create(
+        WorkloadEvent(workload=w, at=w.state_since, **asdict(w.status)) for w in workloads
+    )
+    add_readings(tallies)
+    backfill(runs)
+    return runs
+
+
+def _finished_run(model: Workload, name: str, story: Story, start: datetime, end: datetime) -> Run:
+    workload = copy.copy(model)
+    workload.pk, workload.run_id, workload.name = uuid.uuid4(), uuid.uuid4(), name
+    workload.created_at, workload.state_since = start, end
+    workload.state, workload.message = story.state, _MESSAGE
+    workload.reason = Reason.COMPLETED if story.state == _DONE else Reason.REQUESTED
+    return Run(
+        pk=workload.run_id,
+        workload=workload,
+        is_sample=True,
+        spec=workload.spec,
+        terms=asdict(workload.product.offer),
+        scheduling=asdict(Scheduling()),
+        types=[],
+        exit_code=0 if story.state == _DONE else None,
+        log_tail=f"{_MESSAGE}\n",
+        **dict.fromkeys(["admitted_at", "activated_at", "held_from"], start),
+        **dict.fromkeys(["held_until", "preserved_at", "ended_at"], end),
+    )
+
+
+def _readings(
+    story: Story, run: Run, start: datetime, end: datetime, now: datetime, chance: random.Random
+) -> Iterator[tuple[Key, Tally]]:
+    outage = [(now - timedelta(days=ago)).timestamp() for ago in _OUTAGE]
+    of_card, size = story.product == "t4-timeslice", run.terms["memory_mib"]
+    spans = []
+    for bucket, seconds in overlaps(start.timestamp(), end.timestamp(), 1800):
+        at = max(bucket, start.timestamp())
+        if outage[0] <= at < outage[1]:
+            continue
+        at_work = not story.by_day or 9 <= at % 86400 / 3600 < 17
+        load = min(100, 100 * story.load * chance.uniform(0.7, 1.2) * (1 if at_work else 0.04))
+        memory = size * story.memory * chance.uniform(0.9, 1)
+        loads, memories = (Figures([[value] * story.gpus], at) for value in (load, memory))
+        spans.append(Span(at, at + seconds, loads, memories, of_card))
+    for width, kept in RETENTION.items():
+        oldest = (now - kept).timestamp()
+        yield from tally((span for span in spans if span.end > oldest), [width]).items()

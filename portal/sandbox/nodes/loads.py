@@ -1,0 +1,59 @@
+"""How hard a simulated container works its GPUs."""
+
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from portal.sandbox.kubeapi import Object
+from portal.sandbox.nodes.containers import start_of, status_of
+from portal.sandbox.nodes.environment import declared_variables
+from portal.sandbox.nodes.nvidia_smi import Gpu
+from portal.sandbox.nodes.shell import trace_container
+
+#: Each is an annotation of the pod and, failing that, a variable of the container.
+LOAD = ("sandbox/gpu-util", "SANDBOX_GPU_UTIL")
+MEMORY = ("sandbox/gpu-memory-mib", "SANDBOX_GPU_MEMORY_MIB")
+
+
+@dataclass(frozen=True)
+class Load:
+    """What one container does with one GPU. None leaves the series out."""
+
+    namespace: str
+    pod: str
+    container: str
+    gpu: Gpu
+    #: Of what the container was given.
+    percent: float | None
+    memory_mib: float | None
+
+
+def is_running(pod: Object, container: Object) -> bool:
+    return "running" in (status_of(pod, container["name"]) or {}).get("state", {})
+
+
+def loads_of(pod: Object, container: Object, gpus: Sequence[Gpu], now: float) -> Iterator[Load]:
+    metadata, status = pod["metadata"], status_of(pod, container["name"]) or {}
+    trace = trace_container(pod, container, lambda: gpus).after(status["restartCount"])
+    is_busy = now >= start_of(status, status["state"]["running"]) + trace.busy_from
+    phase = zlib.crc32(metadata["name"].encode())
+    variables = declared_variables(pod, container)
+
+    def told(names: tuple[str, str], index: int, otherwise: float) -> float | None:
+        """A list has a value for each GPU, and its last goes for the rest."""
+        text = metadata.get("annotations", {}).get(names[0], variables.get(names[1], ""))
+        values = text.split(",")
+        value = values[min(index, len(values) - 1)].strip()
+        try:
+            return None if value == "none" else float(value)
+        except ValueError:
+            return otherwise
+
+    for index, gpu in enumerate(gpus):
+        percent = round(85 + 10 * math.sin(now / 120 + phase + index)) * is_busy
+        yield Load(
+            *(metadata["namespace"], metadata["name"], container["name"], gpu),
+            percent=told(LOAD, index, percent),
+            memory_mib=told(MEMORY, index, gpu.memory_mib * 6 // 10 * is_busy),
+        )

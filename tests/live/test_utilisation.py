@@ -1,0 +1,95 @@
+"""The simulated exporters, a real Prometheus, the worker and the pages together."""
+
+import pytest
+
+from gpu.models import Run
+from portal.sandbox.programs import PROMETHEUS
+from tests.support.lab import ok
+from tests.support.programs import need
+from tests.support.waiting import eventually
+
+
+@pytest.fixture(autouse=True)
+def measured(sandbox):
+    need(sandbox.is_measured, f"Install {PROMETHEUS.advice}.")
+
+
+def run_of(workload):
+    return Run.objects.get(workload=workload["id"], ended_at=None)
+
+
+def history(lab, workload):
+    return ok(lab.api.get(f"workloads/{workload['id']}/utilisation/"))
+
+
+def annotate(lab, workload, value):
+    (pod,) = run_of(workload).pods
+    lab.kube.patch(
+        lab.path("pods", pod), {"metadata": {"annotations": {"sandbox/gpu-util": value}}}
+    )
+
+
+def test_a_sleeper_is_quiet_and_its_neighbour_is_busy(lab, orm):
+    busy = lab.launch("a-b", command="python train.py")
+    idle = lab.launch("a", command="sleep infinity")
+    eventually(lambda: run_of(idle).quiet_since and history(lab, idle)["total"]["percent"] == 0)
+    eventually(lambda: (history(lab, busy)["total"]["percent"] or 0) > 50)
+    assert run_of(busy).quiet_since is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("product", "gpus", "figure"),
+    [
+        ("a100-80g", 2, "percent"),
+        ("h100-dra", 1, "percent"),
+        ("a100-mig-1g", 1, "percent"),
+        ("v100-shared-8g", 1, "percent"),
+        ("t4-timeslice", 1, "card_percent"),
+        ("t4-mps", 1, "card_percent"),
+        ("a30-cce-2g", 1, "card_percent"),
+    ],
+)
+def test_each_product_is_measured(new_lab, orm, product, gpus, figure):
+    lab = new_lab(product)
+    workload = lab.run(gpus=gpus, env={"SANDBOX_GPU_UTIL": "40"})
+    eventually(lambda: history(lab, workload)["steps"][-1][figure] == pytest.approx(40))
+    annotate(lab, workload, "0")
+    eventually(lambda: run_of(workload).quiet_since)
+
+
+@pytest.mark.slow
+def test_nan_and_an_outage_are_unknown_and_stop_nothing(lab, orm, sandbox):
+    workload = lab.run(command="sleep infinity")
+    first = eventually(lambda: run_of(workload).quiet_since)
+    annotate(lab, workload, "NaN")
+    eventually(lambda: not run_of(workload).quiet_since)
+    annotate(lab, workload, "0")
+    assert eventually(lambda: run_of(workload).quiet_since) > first
+
+    def error():
+        return ok(lab.operator.get("metrics-sources/sandbox/"))["error"]
+
+    with sandbox.children["prometheus"].stopped():
+        eventually(error)
+        assert run_of(workload).quiet_since is None
+        assert history(lab, workload)["total"]["percent"] == 0
+    eventually(lambda: run_of(workload).quiet_since and not error())
+    assert lab.get(workload)["state"] == "running"
+
+
+@pytest.mark.slow
+def test_a_switch_outlives_the_workers_death_and_keeps_the_volume(new_lab, orm, sandbox):
+    lab = new_lab("a100-80g")
+    lab.grant(1, "roomy")
+    lab.volume(size="1Gi")
+    workload = lab.run(
+        volumes=[{"name": "data"}], command="trap '' TERM; sleep 999", grace_period=3
+    )
+    first = run_of(workload)
+    lab.act(workload, "switch", product="roomy")
+    eventually(lambda: run_of(workload).preserved_at)
+    sandbox.children["worker"].kill()
+    assert lab.until(workload, "running", timeout=60)["product"] == "roomy"
+    assert run_of(workload).spec["claims"] == first.spec["claims"] != {}
+    assert (lab.line()["used"], lab.line("roomy")["used"]) == (0, 1)
