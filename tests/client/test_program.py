@@ -56,6 +56,30 @@ def test_a_private_key_is_refused_before_anything_is_sent(stranger, tmp_path):
         (["--", "git", "--", "--json", ""], {"command": ["git", "--", "--json", ""]}),
         (["-e", "A=b=c", "-e", "D="], {"env": {"A": "b=c", "D": ""}}),
         (["--max-wait", "1h30m", "--retries", "0"], {"max_wait": 5400, "retries": 0}),
+        (
+            [
+                "-v",
+                "a",
+                "-v",
+                "b:/in:ro",
+                "--no-home",
+                "--lease",
+                "2h",
+                "--source",
+                "u",
+                "--ref",
+                "v1",
+            ],
+            {
+                "volumes": [
+                    {"name": "a", "read_only": False},
+                    {"name": "b", "read_only": True, "path": "/in"},
+                ],
+                "home": False,
+                "lease": 7200,
+                "source": {"url": "u", "ref": "v1"},
+            },
+        ),
     ],
 )
 def test_options_become_a_launch(arguments, expected):

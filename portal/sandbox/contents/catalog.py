@@ -167,6 +167,16 @@ def ready_images(catalog: list[Product]) -> list[tuple[ReadyImage, list[Product]
             ReadyImage(name="JupyterLab", kind="notebook", image="quay.io/jupyter/scipy-notebook"),
             [],
         ),
+        (
+            ReadyImage(
+                name="TensorBoard",
+                kind="notebook",
+                image="tensorflow/tensorflow:2.18.0",
+                command="exec tensorboard --logdir ~ --bind_all",
+                port=6006,
+            ),
+            [],
+        ),
     ]
     return [
         (ReadyImage(name=name, kind=kind, image=image, command=command + then), suited)
