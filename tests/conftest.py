@@ -35,3 +35,13 @@ def kube(control_plane):
 def django_db_modify_db_settings(sandbox):
     """Point Django at the sandbox's PostgreSQL, where pytest-django makes its own database."""
     connection.settings_dict.update(environ.Env.db_url_config(sandbox.database()), OPTIONS={})
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With `--dist loadgroup`, one process starts the cluster, and the other only PostgreSQL."""
+    for item in items:
+        if "control_plane" in item.fixturenames or (
+            "db" not in item.fixturenames and "sandbox" in item.fixturenames
+        ):
+            item.add_marker(pytest.mark.xdist_group("cluster"))
