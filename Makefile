@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all test-node lint bench lock
+.PHONY: demo test test-all test-node lint bench lock chart
 
 demo: .venv/runtime  ## Run the product. Options go in ARGS="--port 8001".
 	@exec $(BIN)/gpu-portal demo $(ARGS)
@@ -25,6 +25,9 @@ lint: .venv/dev
 
 bench: .venv/dev  ## Measure the portal against a bare Kubernetes client.
 	$(BIN)/python -m tests.bench $(ARGS)
+
+chart: .venv/runtime  ## Copy the rights in gpu/clusterconfig/rbac.py into the Helm chart.
+	$(BIN)/python -m deploy.rules
 
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header pyproject.toml
 lock:  ## Update the pinned versions. Needs uv.

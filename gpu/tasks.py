@@ -2,6 +2,7 @@
 
 from celery import shared_task
 
+from gpu.cluster import holds
 from gpu.cluster.errors import ClusterError
 from gpu.control import (
     contention,
@@ -11,6 +12,8 @@ from gpu.control import (
     nudges,
     queues,
     readings,
+    restores,
+    retention,
     volumes,
 )
 from gpu.control.namespaces import NamespaceNotReady
@@ -52,6 +55,21 @@ def collect_readings(cluster_id: int) -> None:
 @shared_task(name="gpu.sweep")
 def sweep() -> None:
     sweep_database()
+
+
+@shared_task(name="gpu.look_out")
+def look_out() -> None:
+    restores.look_out()
+
+
+@shared_task(name="gpu.mark_cluster")
+def mark_cluster(cluster_id: int) -> None:
+    holds.mark(cluster_id)
+
+
+@shared_task(name="gpu.prune")
+def prune() -> None:
+    retention.prune()
 
 
 # The watcher sends these again for as long as it sees the need.

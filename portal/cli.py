@@ -14,6 +14,8 @@ _OFFLINE = {"check", "makemigrations", "help", "--help", "version", "--version",
 _PROMOTED = {
     "doctor": "Check the clusters, and say how to mend what is wrong.",
     "cluster-config": "Print what a cluster needs, as YAML for kubectl.",
+    "restore-report": "After a restore, show how the clusters differ, or accept that.",
+    "rotate-keys": "Encrypt all stored credentials with the newest key.",
 }
 #: The same, for two that go by several names.
 _SHEETS = {
@@ -66,6 +68,7 @@ def _web(options: argparse.Namespace) -> None:
         port=options.port,
         lifespan="off",
         access_log=False,
+        log_config=None,
         # Live pages keep a stream open for ever, and reconnect by themselves.
         timeout_graceful_shutdown=2,
     )
@@ -75,7 +78,7 @@ def _celery(*argv: str) -> None:
     _require_settings()
     from portal.celery import app
 
-    app.start([*argv, "--loglevel=INFO"])
+    app.start(["--quiet", *argv, "--loglevel=INFO"])
 
 
 def _worker(options: argparse.Namespace) -> None:

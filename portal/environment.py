@@ -1,13 +1,25 @@
 """Where settings come from: the environment, then `.env`, then a demo that is running."""
 
+import base64
 import json
 import os
+import re
 import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import environ
 
 REQUIRED = ("DATABASE_URL", "REDIS_URL", "SECRET_KEY", "ENCRYPTION_KEYS")
+
+_SCHEMES = {
+    "DATABASE_URL": ("postgresql", "postgres"),
+    "REDIS_URL": ("redis", "rediss"),
+    "PORTAL_URL": ("https", "http"),
+}
+_FERNET_KEY = re.compile(r"[A-Za-z0-9_+/-]{43}=")
+_MAKE = "`gpu-portal keys` makes one."
 
 
 def demo_dir() -> Path:
@@ -25,9 +37,55 @@ def load() -> environ.Env:
 
 
 def require() -> None:
+    """Exit unless the settings are fit to serve with."""
     load()
     if missing := [name for name in REQUIRED if not os.environ.get(name)]:
         sys.exit(
             f"Missing settings: {', '.join(missing)}. Set them in the environment or in .env "
             "(`gpu-portal keys` makes the secrets), or start `make demo` and run this again."
         )
+    if found := list(faults(os.environ)):
+        sys.exit("\n".join(["The portal will not start with these settings.", *found]))
+
+
+def faults(values: Mapping[str, str]) -> Iterator[str]:
+    """No sentence quotes a value, for most are secret."""
+    for name, least in [("SECRET_KEY", 50), ("SECRET_KEY_FALLBACKS", 50), ("METRICS_TOKEN", 32)]:
+        text = values.get(name, "")
+        keys = filter(None, text.split(",") if name.endswith("S") else [text])
+        if any(len(k) < least or len(set(k)) < 8 or k.startswith("django-insecure") for k in keys):
+            yield f"{name} is too easy to guess: it takes {least} random characters. {_MAKE}"
+    for number, key in enumerate(values["ENCRYPTION_KEYS"].split(","), start=1):
+        if not _FERNET_KEY.fullmatch(key):
+            yield f"Key {number} of ENCRYPTION_KEYS is not 32 bytes in base64. {_MAKE}"
+        # A weak key may stay behind the first, or what it sealed could never be rotated.
+        elif number == 1 and _looks_typed(base64.urlsafe_b64decode(key)):
+            yield f"The first of ENCRYPTION_KEYS is not random. {_MAKE}"
+    for name, schemes in _SCHEMES.items():
+        if name in values and not _is_url(values[name], schemes, bare=name == "PORTAL_URL"):
+            example = "https://gpu.example.org" if name == "PORTAL_URL" else f"{schemes[0]}://…"
+            yield f"{name} is not an address such as {example}."
+    debug = environ.Env.parse_value(values.get("DEBUG", ""), bool)
+    local = re.match(r"https?://(127\.0\.0\.1|localhost)(:|/|$)", values.get("PORTAL_URL", ""))
+    if debug and "PORTAL_URL" in values and not local:
+        yield "DEBUG shows settings and code to visitors. It needs a PORTAL_URL on loopback."
+    for name, value in values.items():
+        is_count = re.fullmatch(r"KEEP_[A-Z]+_DAYS|RATE_LIMIT_[A-Z_]+|HSTS_SECONDS", name)
+        most = 5 if name.endswith("_DAYS") else 9
+        if is_count and not re.fullmatch(f"[0-9]{{1,{most}}}", value):
+            yield f"{name} is a whole number of at most {most} digits. 0 turns it off."
+    if values.get("LOG_FORMAT", "json") not in ("json", "text"):
+        yield "LOG_FORMAT is json or text."
+
+
+def _looks_typed(key: bytes) -> bool:
+    return len(set(key)) < 16 or key.isascii()
+
+
+def _is_url(text: str, schemes: tuple[str, ...], *, bare: bool) -> bool:
+    try:
+        url = urlsplit(text)
+        is_origin = bool(url.hostname) and url.port != 0 if bare else True
+    except ValueError:
+        return False
+    return url.scheme in schemes and is_origin and not (bare and (url.path.strip("/") or url.query))

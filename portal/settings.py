@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import django_stubs_ext
 
-from portal import environment
+from portal import environment, logs
 
 django_stubs_ext.monkeypatch()
 env = environment.load()
@@ -33,18 +33,32 @@ SIMULATED_NODES = env.bool("SIMULATED_NODES", False)
 CURRENCY = env.str("CURRENCY", "") or "USD"
 ACCOUNTING_TIME_ZONE = ZoneInfo(env.str("ACCOUNTING_TIME_ZONE", "") or "UTC")
 WEBHOOK_HOSTS = env.list("WEBHOOK_HOSTS", default=[])
+METRICS_TOKEN = env.str("METRICS_TOKEN", "")
+ALIVE_FILE = env.str("ALIVE_FILE", "")
+_rates = {"READS": 12_000, "WRITES": 1_200, "ANONYMOUS": 120, "SIGN_IN": 30}
+RATE_LIMITS = {name: env.int(f"RATE_LIMIT_{name}", rate) for name, rate in _rates.items()}
+_days = {"TIMELINE": 180, "LOGS": 90, "NOTIFICATIONS": 90, "AUDIT": 730}
+KEEP_DAYS = {name: env.int(f"KEEP_{name}_DAYS", days) for name, days in _days.items()}
 
 # Django
 
 DEBUG = env.bool("DEBUG", False)
 # Servers refuse to start without a key. The random one lets `manage.py check` run anywhere.
 SECRET_KEY = env.str("SECRET_KEY", "") or secrets.token_urlsafe(48)
+SECRET_KEY_FALLBACKS = env.list("SECRET_KEY_FALLBACKS", default=[])
 _url = urlsplit(PORTAL_URL)
 ALLOWED_HOSTS = [_url.hostname, "localhost", "127.0.0.1", *env.list("ALLOWED_HOSTS", default=[])]
 CSRF_TRUSTED_ORIGINS = [f"{_url.scheme}://{_url.netloc}"]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _url.scheme == "https"
 if _url.scheme == "https":
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = True
+    SECURE_SSL_HOST = _url.netloc
+    # Probes and scrapes reach a replica directly.
+    SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$"]
+    # Browsers' preload lists take no site with less than a year, so that step is the operator's.
+    SECURE_HSTS_SECONDS = env.int("HSTS_SECONDS", 180 * 24 * 3600)
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 # Browsers share cookies between ports, so two portals on one host need different names. The gateway
 # withholds this cookie, so a tenant's own Django site needs the plain name to be free.
 SESSION_COOKIE_NAME = f"sessionid_{_url.port or 'portal'}"
@@ -126,6 +140,11 @@ if env.str("DATABASE_URL", ""):
     DATABASES["default"] = env.db_url("DATABASE_URL", engine="portal.database")
     DATABASES["default"].setdefault("OPTIONS", {}).update(
         connect_timeout=5,
+        # Without these, a query to a server that has vanished would wait for hours.
+        keepalives_idle=10,
+        keepalives_interval=5,
+        keepalives_count=3,
+        tcp_user_timeout=25_000,
         pool={"min_size": 1, "max_size": DATABASE_POOL_SIZE, "timeout": 10, "reconnect_timeout": 3},
     )
 
@@ -137,14 +156,7 @@ CACHES = {
     }
 }
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["console"], "level": "WARNING"},
-    "loggers": {"gpu": {"level": env.str("LOG_LEVEL", "INFO")}},
-}
+LOGGING = logs.configuration(env.str("LOG_FORMAT", "json"), env.str("LOG_LEVEL", "INFO").upper())
 
 # Mail
 
@@ -166,6 +178,7 @@ LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "home"
 ACCOUNT_ADAPTER = "gpu.web.accounts.Accounts"
 ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_RATE_LIMITS = {"login": f"{RATE_LIMITS['SIGN_IN']}/m/ip" if RATE_LIMITS["SIGN_IN"] else ""}
 ALLAUTH_TRUSTED_PROXY_COUNT = env.int("TRUSTED_PROXY_COUNT", 0)
 SOCIALACCOUNT_ADAPTER = "gpu.web.accounts.SingleSignOn"
 OIDC_ISSUER = env.str("OIDC_ISSUER", "").rstrip("/")
@@ -185,6 +198,7 @@ REST_FRAMEWORK = {
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["gpu.api.authentication.SignedIn"],
+    "DEFAULT_THROTTLE_CLASSES": ["gpu.api.limits.PerMinute"],
     "DEFAULT_PARSER_CLASSES": ["gpu.api.formats.JsonBody"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "gpu.api.formats.OneFormat",
@@ -224,4 +238,8 @@ CELERY_WORKER_CONCURRENCY = 16
 # stall a burst for a second at a time.
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
-CELERY_BEAT_SCHEDULE = {"sweep": {"task": "gpu.sweep", "schedule": 2, "options": {"expires": 10}}}
+CELERY_BEAT_SCHEDULE = {
+    "sweep": {"task": "gpu.sweep", "schedule": 2, "options": {"expires": 10}},
+    "look out": {"task": "gpu.look_out", "schedule": 5, "options": {"expires": 10}},
+    "prune": {"task": "gpu.prune", "schedule": 900, "options": {"expires": 600}},
+}

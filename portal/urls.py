@@ -7,3 +7,5 @@ urlpatterns = [
     path("api/v1/", include("gpu.api.urls")),
     path("admin/", admin.site.urls),
 ]
+
+handler429 = "gpu.web.limits.too_many_attempts"

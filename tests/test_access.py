@@ -24,8 +24,10 @@ from gpu.models import (
     GroupRole,
     Notification,
     ReadyImage,
+    Restore,
     Webhook,
 )
+from gpu.models.restores import standing
 from gpu.rules.notices import Topic
 from tests.support.holds import held
 
@@ -111,6 +113,7 @@ PAGES = {
     "GET /accounts/sso/callback/": "NNNNNNN",
     "GET /healthz": PUBLIC,
     "GET /readyz": PUBLIC,
+    "GET /metrics": "aaaaaaa",
 }
 API = {
     "GET /products/": SIGNED_IN,
@@ -125,6 +128,8 @@ API = {
     "GET /clusters/main/doctor/": OPERATORS_ONLY_ROUTE,
     "GET /clusters/main/config/": OPERATORS_ONLY_ROUTE,
     "GET /overview/": OPERATORS_ONLY_ROUTE,
+    "GET /restore/": "aFFFFFN",
+    "POST /restore/accept/": "aFFFFF(409)",
     "GET /nodes/": OPERATORS_ONLY_ROUTE,
     "GET /metrics-sources/": OPERATORS_ONLY_ROUTE,
     # The cast's one cluster has a source already.
@@ -229,6 +234,7 @@ API = {
 
 @pytest.fixture
 def ids(cast, settings):
+    standing()  # As a worker does once, to record which database this is.
     settings.WEBHOOK_HOSTS = ["hooks.invalid"]
     webhook = Webhook(project=cast.project, url="https://hooks.invalid", topics=["budget"])
     create_webhook(actor=Actor.system(), webhook=webhook)
@@ -295,6 +301,7 @@ def body_for(cast, route):
         "POST /prices/": {"product": cast.product.slug, "amount": "1"},
         "POST /budgets/": {"project": "lab", "gpu_hours": 1},
         f"POST {W}/switch/": {"product": cast.product.slug},
+        "POST /restore/accept/": {"digest": "0"},
         "POST /tokens/": {"name": "new"},
         "PATCH /notifications/settings/": {"topics": {}},
         "POST /webhooks/": {"project": "lab", "url": "https://hooks.invalid"},
@@ -365,6 +372,7 @@ def test_an_outsiders_lists_hold_nothing_of_the_project(cast, ids, url):
 @pytest.mark.parametrize("model", site._registry, ids=lambda model: model.__name__)
 def test_the_admin_is_for_operators_alone(cast, ids, model):
     ReadyImage.objects.create(name="CUDA", image="cuda")
+    Restore.objects.create(accepted_at=timezone.now())
     browsers = [cast.browser(who) for who in ROLES]
     name, pk = f"admin:gpu_{model._meta.model_name}", model.objects.first().pk
     urls = [

@@ -17,6 +17,7 @@ from django.utils import timezone
 from kombu.exceptions import KombuError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
+from structlog.contextvars import get_contextvars
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +62,10 @@ def collect_readings(cluster_id: int) -> None:
     _task("gpu.collect_readings", cluster_id)
 
 
+def mark_cluster(cluster_id: int) -> None:
+    _task("gpu.mark_cluster", cluster_id)
+
+
 def deliver(lane: str) -> None:
     _task("gpu.deliver", str(lane))
 
@@ -91,7 +96,10 @@ def _send(name: str, argument: str | int) -> None:
         with app.producer_or_acquire() as producer:
             # Left to itself, Celery would hold the caller for seconds while it tries to connect.
             producer.connection.ensure_connection(max_retries=0)
-            app.send_task(name, [argument], producer=producer, retry=False, expires=60)
+            cause = {"request_id": get_contextvars().get("request_id")}
+            app.send_task(
+                name, [argument], producer=producer, retry=False, expires=60, headers=cause
+            )
     except (KombuError, redis.RedisError, OSError) as error:
         logger.warning("Could not send %s; the sweep will: %s", name, error)
 

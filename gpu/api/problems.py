@@ -10,6 +10,7 @@ from django.http import Http404, HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework import exceptions
 
+from gpu.api.limits import spend_anonymously
 from gpu.rules import refusals
 
 logger = logging.getLogger(__name__)
@@ -58,6 +59,12 @@ def handle(error: Exception, context: Any) -> JsonResponse:
         return problem(400, "invalid", detail, errors=errors)
     if isinstance(error, exceptions.UnsupportedMediaType):
         return problem(415, error.default_code, "Send JSON, with “Content-Type: application/json”.")
+    # These are turned away before any throttle is asked.
+    unknown = isinstance(error, exceptions.NotAuthenticated | exceptions.AuthenticationFailed)
+    if wait := spend_anonymously(context["request"]) if unknown else getattr(error, "wait", 0):
+        response = problem(429, "rate_limited", f"Too many requests. Try again in {wait} s.")
+        response["Retry-After"] = str(wait)
+        return response
     if isinstance(error, exceptions.APIException):
         code = _CODES.get(error.default_code, error.default_code)
         response = problem(error.status_code, code, str(error.detail))

@@ -25,6 +25,7 @@ from gpu.api import (
     products,
     projects,
     requests,
+    restores,
     rightsizing,
     robots,
     secrets,
@@ -81,6 +82,8 @@ _docs = csp_update({"style-src": ["'self'", "'unsafe-inline'"]})(
 urlpatterns = [
     *router.urls,
     path("overview/", overview.Overview.as_view({"get": "retrieve"}), name="api-overview"),
+    path("restore/", restores.OpenRestore.as_view({"get": "retrieve"}), name="api-restore"),
+    path("restore/accept/", restores.OpenRestore.as_view({"post": "accept"})),
     path("schema/", SpectacularJSONAPIView.as_view(), name="api-schema"),
     path("docs/", _docs, name="api-docs"),
     re_path("", problems.no_such_route),

@@ -3,7 +3,7 @@
 import ssl
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlencode
@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 import urllib3
 from django.conf import settings
 
+from gpu.cluster import markers
 from gpu.cluster.errors import ClusterError
 from gpu.models import Cluster
 
@@ -48,8 +49,16 @@ class Transport:
         """After a 401: the token may have been rotated on disk since it was read."""
         self._client = self._tls = None
 
-    @contextmanager
     def open(
+        self, method: str, path: str, query: dict[str, Any] | None = None, *rest: Any, **more: Any
+    ) -> AbstractContextManager[urllib3.BaseHTTPResponse]:
+        """The one door to the cluster. After a restore it is shut to writes."""
+        if markers.is_write(method, path, query):
+            markers.guard(self._cluster, self.unguarded)
+        return self.unguarded(method, path, query, *rest, **more)
+
+    @contextmanager
+    def unguarded(
         self,
         method: str,
         path: str,

@@ -4,6 +4,7 @@ from gpu.rules.objects import Obj
 
 NAME = "gpu-portal"
 NAMESPACE = "gpu-portal-system"
+MARKER = "gpu-portal-marker"
 
 _RBAC = "rbac.authorization.k8s.io"
 _READ = ["get", "list", "watch"]
@@ -47,6 +48,12 @@ OPTIONAL_RULES = [
     _rule("", ["persistentvolumeclaims"], ["get", "create", "patch", "delete"]),
 ]
 
+#: The one Lease by which the portal notices that its database has been put back in time.
+MARKER_RULES = [
+    _rule("coordination.k8s.io", ["leases"], ["get", "create", "update"])
+    | {"resourceNames": [MARKER]},
+]
+
 #: What managed mode needs besides. Nothing here can delete a namespace.
 MANAGED_RULES = [
     _rule("", ["namespaces"], ["get", "create"]),
@@ -67,6 +74,8 @@ DOCTOR_RULES = [
     _rule("kueue.x-k8s.io", ["clusterqueues", "localqueues"], ["list"]),
 ]
 
+_IN_BOTH_MODES = NAMESPACED_RULES + ADD_ON_RULES + OPTIONAL_RULES + MARKER_RULES
+
 
 def managed_rbac() -> list[Obj]:
     """A service account in the portal's own namespace, with rights on the whole cluster."""
@@ -76,7 +85,7 @@ def managed_rbac() -> list[Obj]:
         *_grant(
             "ClusterRole",
             {"name": NAME},
-            NAMESPACED_RULES + ADD_ON_RULES + OPTIONAL_RULES + MANAGED_RULES + DOCTOR_RULES,
+            _IN_BOTH_MODES + MANAGED_RULES + DOCTOR_RULES,
             NAMESPACE,
         ),
     ]
@@ -88,7 +97,7 @@ def external_rbac(namespaces: list[str]) -> list[Obj]:
         _grant(
             "Role",
             {"name": NAME, "namespace": namespace},
-            NAMESPACED_RULES + ADD_ON_RULES + OPTIONAL_RULES,
+            _IN_BOTH_MODES,
             namespaces[0],
         )
         for namespace in namespaces

@@ -1,11 +1,25 @@
 """PostgreSQL advisory locks. They block no row, and end with the process that holds them."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from django.db import Error, OperationalError, connection, transaction
 from psycopg.errors import LockNotAvailable
+
+#: Seconds of silence after which PostgreSQL ends a leader's session, and with it the lock.
+SILENCE = 8
+
+#: By default, the server would keep the locks of a machine that has vanished for over two hours.
+_TRY = """
+    SELECT pg_try_advisory_lock(%s),
+        set_config('tcp_keepalives_idle', '10', false),
+        set_config('tcp_keepalives_interval', '5', false),
+        set_config('tcp_keepalives_count', '3', false)
+"""
+#: Between statements, within a transaction, and while an answer is not being read.
+_TIMEOUTS = ("idle_session_timeout", "idle_in_transaction_session_timeout", "tcp_user_timeout")
 
 
 @contextmanager
@@ -22,9 +36,42 @@ def exclusive(name: str, *, wait: float = 0) -> Iterator[bool]:
                 cursor.execute("SELECT pg_advisory_unlock(%s)", [key])
 
 
+@contextmanager
+def leadership(name: str) -> Iterator[bool]:
+    """Like `exclusive`, for a holder that uses the database every second or so.
+
+    One that is frozen or cut off loses the lock after `SILENCE`. From then on its every query
+    fails, even if something has opened a new connection for it.
+    """
+    with exclusive(name) as held:
+        if not held:
+            yield False
+            return
+        session = connection.connection
+
+        def fence(execute: Callable[..., Any], *arguments: Any) -> Any:
+            if connection.connection is not session:
+                raise OperationalError(f"The session that held “{name}” has ended.")
+            return execute(*arguments)
+
+        try:
+            _execute("; ".join(f"SET {timeout} = '{SILENCE}s'" for timeout in _TIMEOUTS))
+            with connection.execute_wrapper(fence):
+                yield True
+        finally:
+            # The connection goes back to a pool, where it may rightly be idle.
+            with suppress(Error):
+                _execute("; ".join(f"RESET {timeout}" for timeout in _TIMEOUTS))
+
+
+def _execute(statements: str) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(statements)
+
+
 def _acquire(key: int, wait: float) -> bool:
     with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_try_advisory_lock(%s)", [key])
+        cursor.execute(_TRY, [key])
         if (held := bool(cursor.fetchone()[0])) or not wait:
             return held
         try:

@@ -6,7 +6,8 @@ import threading
 from django.db import Error, connection
 
 from gpu.control.following import Follower
-from gpu.control.locks import exclusive
+from gpu.control.liveness import show_life
+from gpu.control.locks import leadership
 from gpu.models import Cluster
 
 logger = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ def watch_clusters(stop: threading.Event) -> None:
                     thread = threading.Thread(target=_lead, args=(cluster_id, stop), daemon=True)
                     threads[cluster_id] = thread
                     thread.start()
+            show_life()
         except Error as error:
             logger.warning("The database is not answering: %s", error)
             connection.close()
@@ -34,8 +36,9 @@ def _lead(cluster_id: int, stop: threading.Event) -> None:
     lock cannot write.
     """
     try:
-        with exclusive(f"watcher {cluster_id}") as leading:
+        with leadership(f"watcher {cluster_id}") as leading:
             if leading and (cluster := Cluster.objects.filter(pk=cluster_id).first()):
+                logger.info("Following cluster %s", cluster)
                 Follower(cluster).run(stop)
     except Error as error:
         logger.warning("Lost the database while following cluster %s: %s", cluster_id, error)

@@ -18,6 +18,7 @@ from gpu.models.products import Product
 from gpu.models.projects import Membership, NamespaceStatus, Project
 from gpu.models.readings import Reading
 from gpu.models.requests import GrantRequest
+from gpu.models.restores import Lineage, Marker, Restore
 from gpu.models.runs import Run
 from gpu.models.secrets import Secret
 from gpu.models.switches import Switch
@@ -44,6 +45,8 @@ __all__ = [
     "GroupRole",
     "Hold",
     "Installation",
+    "Lineage",
+    "Marker",
     "MemberCap",
     "Membership",
     "MetricsSource",
@@ -58,6 +61,7 @@ __all__ = [
     "Project",
     "Reading",
     "ReadyImage",
+    "Restore",
     "Run",
     "Secret",
     "Switch",

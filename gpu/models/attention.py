@@ -19,6 +19,7 @@ from gpu.models.deliveries import stuck_deliveries
 from gpu.models.metrics import failing_sources
 from gpu.models.projects import Project
 from gpu.models.requests import GrantRequest
+from gpu.models.restores import Marker, Restore
 from gpu.models.workloads import Workload
 from gpu.rules.states import QuotaMode, Reason, State
 
@@ -48,6 +49,18 @@ class Concern:
 def needs_attention() -> list[Concern]:
     """The urgent ones first."""
     return sorted((c for source in SOURCES for c in source()), key=lambda c: not c.urgent)
+
+
+def _restores() -> Iterator[Concern]:
+    for restore in Restore.objects.open():
+        text = "The portal is on hold: nothing starts or stops until you accept its report."
+        yield Concern("restore_hold", restore, text, restore.noticed_at)
+    for marker in Marker.objects.exclude(error="").select_related("cluster"):
+        text = (
+            "The portal cannot keep its marker there, so it may not notice a database that is "
+            f"put back from a snapshot. Install its rights again. {marker.error}"
+        )
+        yield Concern("no_marker", marker.cluster, text, urgent=False)
 
 
 def _clusters() -> Iterator[Concern]:
@@ -145,6 +158,7 @@ def _projects(which: Q) -> models.QuerySet[Project]:
 
 
 SOURCES: list[Callable[[], Iterator[Concern]]] = [
+    _restores,
     _clusters,
     _open_requests,
     _stuck_releases,

@@ -22,3 +22,12 @@ def decrypt(sealed: str) -> str:
         return _keys().decrypt(sealed).decode()
     except InvalidToken:
         raise Undecryptable from None
+
+
+def resealed(sealed: str) -> str:
+    """The same text under the first key. Unchanged if it is under that one already."""
+    try:
+        Fernet(settings.ENCRYPTION_KEYS[0]).decrypt(sealed)
+    except InvalidToken:
+        return encrypt(decrypt(sealed))
+    return sealed

@@ -21,6 +21,7 @@ TYPES = {
     "Deployment": ApiType("apps/v1", "deployments"),
     "Event": ApiType("v1", "events"),
     "Job": ApiType("batch/v1", "jobs"),
+    "Lease": ApiType("coordination.k8s.io/v1", "leases"),
     "LimitRange": ApiType("v1", "limitranges"),
     "Namespace": ApiType("v1", "namespaces"),
     "NetworkPolicy": ApiType("networking.k8s.io/v1", "networkpolicies"),

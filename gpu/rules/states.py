@@ -65,6 +65,7 @@ class Reason(StrEnum):
     IDLE = "idle"
     REQUEST_DENIED = "request_denied"
     REMOVED_OUTSIDE = "removed_outside"
+    RESTORED = "restored"
     REQUESTED = "requested"
     PROJECT_ARCHIVED = "project_archived"
     CLEANUP_BLOCKED = "cleanup_blocked"

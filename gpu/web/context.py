@@ -7,7 +7,7 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
-from gpu.models import Actor, Door, Project, User, Workload
+from gpu.models import Actor, Door, Project, Restore, User, Workload
 from gpu.rules.states import Role
 
 
@@ -16,6 +16,7 @@ def site(request: HttpRequest) -> dict[str, Any]:
         "simulated_nodes": settings.SIMULATED_NODES,
         "portal_url": settings.PORTAL_URL,
         "provider_name": settings.OIDC_NAME if settings.OIDC_ISSUER else "",
+        "on_hold": Restore.objects.open().exists,
         "is_refresh": "HX-Request" in request.headers,
     }
 

@@ -11,6 +11,7 @@ from gpu.web import (
     logs,
     manifests,
     members,
+    monitoring,
     notices,
     projects,
     quota,
@@ -91,4 +92,5 @@ urlpatterns = [
     ),
     path("healthz", health.alive, name="healthz"),
     path("readyz", health.ready, name="readyz"),
+    path("metrics", monitoring.metrics, name="service-metrics"),
 ]

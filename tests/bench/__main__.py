@@ -4,7 +4,17 @@ import tempfile
 from pathlib import Path
 
 from portal.sandbox.stack import Sandbox
-from tests.bench import deadlines, gateway, launch, onboarding, report, startup, visibility, week
+from tests.bench import (
+    deadlines,
+    gateway,
+    launch,
+    onboarding,
+    report,
+    startup,
+    takeover,
+    visibility,
+    week,
+)
 from tests.bench.portal import Portal
 
 #: A measure is a function from the portal to its figures.
@@ -15,6 +25,7 @@ MEASURES = {
     "deadlines": deadlines.measure,
     "gateway": gateway.measure,
     "onboarding": onboarding.measure,
+    "takeover": takeover.measure,
 }
 
 

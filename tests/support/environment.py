@@ -11,6 +11,6 @@ os.environ |= {
     "CLUSTER_TIMEOUT": "5",
     # Playwright keeps an event loop in the thread that the tests run in.
     "DJANGO_ALLOW_ASYNC_UNSAFE": "1",
-    "SECRET_KEY": "for tests",
-    "ENCRYPTION_KEYS": "dGVzdHMtb25seS10ZXN0cy1vbmx5LXRlc3RzLW9ubHk=",
+    "SECRET_KEY": "for tests only, and long enough for the portal to start with it",
+    "ENCRYPTION_KEYS": "WYMOvDpBhBEFZr8aKQ0IRz39y9SSzkmLFM0aXi-i5EE=",
 }

@@ -1,0 +1,24 @@
+{{- range $component := list "worker" "beat" "watcher" }}
+{{- $it := dict "root" $ "component" $component }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "portal.name" $ }}-{{ $component }}
+  labels: {{- include "portal.labels" $it | nindent 4 }}
+spec:
+  {{- /* Two beats overlap in an upgrade, which is harmless: every task may run twice. */}}
+  replicas: {{ dig "replicas" 1 (get $.Values $component) }}
+  selector:
+    matchLabels: {{- include "portal.selector" $it | nindent 6 }}
+  template:
+    {{- include "portal.pod" $it | nindent 4 }}
+          args: [{{ $component }}]
+          readinessProbe:
+            {{- include "portal.aliveWithin" 30 | nindent 12 }}
+          # Patient, because each waits by itself for a Redis or a PostgreSQL that is down.
+          livenessProbe:
+            {{- include "portal.aliveWithin" 300 | nindent 12 }}
+            periodSeconds: 30
+            failureThreshold: 10
+{{- end }}

@@ -1,0 +1,83 @@
+# docs/install.md leads from here to a first launch.
+
+image:
+  # Required. Build the Dockerfile, and push it where your cluster can pull from.
+  repository: ""
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Required. The address that people type, such as https://gpu.example.org.
+portalUrl: ""
+# Notebooks and services get addresses under this. It has to be a separate registrable domain.
+appsDomain: ""
+
+# A Secret of yours with SECRET_KEY, ENCRYPTION_KEYS, DATABASE_URL and REDIS_URL. Each of its keys
+# becomes a setting, so METRICS_TOKEN, EMAIL_URL and OIDC_CLIENT_SECRET belong there too.
+existingSecret: gpu-portal
+# Any other setting in docs/deployment.md.
+settings:
+  TRUSTED_PROXY_COUNT: 1
+
+rbac:
+  # False if the portal only serves other clusters, or if you grant its rights yourself.
+  create: true
+  # managed: a ClusterRole. external: a Role in each of `namespaces`, and nothing else.
+  quotaMode: managed
+  namespaces: []
+
+web:
+  replicas: 2
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 1Gi}
+worker:
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+# One follows each cluster. The others stand by.
+watcher:
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+# There is always one.
+beat:
+  resources:
+    requests: {cpu: 10m, memory: 128Mi}
+    limits: {memory: 512Mi}
+migrate:
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
+# For every pod.
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+# Such as a private CA's certificate, or a kubeconfig for other clusters.
+extraVolumes: []
+extraVolumeMounts: []
+
+ingress:
+  enabled: true
+  className: ""
+  # The Secrets with the certificates. Empty leaves that to the controller's default.
+  tlsSecret: ""
+  appsTlsSecret: ""
+  annotations: {}
+  # Uploads to notebooks have no size limit, and their WebSockets stay open.
+  appsAnnotations:
+    nginx.ingress.kubernetes.io/proxy-body-size: "0"
+    nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
+    nginx.ingress.kubernetes.io/proxy-read-timeout: "3600"
+
+# Both need the Prometheus Operator, and METRICS_TOKEN in the Secret.
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  # Those by which your Prometheus selects them.
+  labels: {}

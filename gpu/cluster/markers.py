@@ -1,0 +1,134 @@
+"""The guard on every write to a cluster, and the count that the portal keeps there for it.
+
+A disk snapshot or a point-in-time recovery looks like a restart from inside the database. Only
+something outside it can tell, by having heard of a later moment.
+"""
+
+import json
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from datetime import datetime
+from typing import Any
+
+import urllib3
+from django.db.models import F
+from django.db.models.functions import Now
+
+from gpu.cluster.errors import ClusterError
+from gpu.clusterconfig import rbac
+from gpu.models import Cluster, Installation, Marker
+from gpu.models.encryption import Undecryptable, decrypt, encrypt
+from gpu.models.restores import hold, standing
+from gpu.rules.apitypes import header_of, path_of
+from gpu.rules.objects import Obj, dig
+from gpu.rules.restores import ON_HOLD
+from gpu.rules.states import QuotaMode
+
+logger = logging.getLogger(__name__)
+
+#: `Transport.unguarded`.
+Open = Callable[..., AbstractContextManager[urllib3.BaseHTTPResponse]]
+
+_QUESTIONS = {path_of("SelfSubjectAccessReview"), path_of("SelfSubjectRulesReview")}
+
+
+class OnHold(ClusterError):
+    def __init__(self) -> None:
+        super().__init__(0, ON_HOLD)
+
+
+def is_write(method: str, path: str, query: dict[str, Any] | None) -> bool:
+    return method != "GET" and path not in _QUESTIONS and "dryRun" not in (query or {})
+
+
+def guard(cluster: Cluster, send: Open) -> None:
+    """Return only if the database is fit to act on. Nearly always, that takes one query."""
+    now = standing()
+    if now.held:
+        raise OnHold
+    if cluster.pk not in now.in_step:
+        ClusterMarker(cluster, send).advance(now.server_started)
+
+
+class ClusterMarker:
+    """An annotation on a Lease, sealed so that no tenant can write one and hold up everyone."""
+
+    def __init__(self, cluster: Cluster, send: Open) -> None:
+        self._cluster, self._send = cluster, send
+        self._key = f"gpu-portal/{Installation.label()}.{cluster.pk}"
+        self._row = Marker.objects.filter(cluster=cluster)
+        self._namespace = _home_of(cluster)
+
+    def count(self) -> int:
+        """What the cluster has heard of. 0 where it keeps no count."""
+        try:
+            return self._count_in(self._read()) if self._namespace else 0
+        except ClusterError as error:
+            if error.is_final:
+                return 0
+            raise
+
+    def advance(self, server_started: datetime) -> None:
+        """Compare the two counts. Raise both if they are in step, and `OnHold` if they are not."""
+        Marker.objects.get_or_create(cluster=self._cluster)
+        outcome: dict[str, Any] = {}
+        try:
+            error = self._advance() if self._namespace else ""
+            outcome = {"error": error, "passed_at": Now(), "passed_on": server_started}
+        finally:
+            self._row.update(tried_at=Now(), tried_on=server_started, **outcome)
+
+    def _advance(self) -> str:
+        """Returns why the cluster keeps no count, if it refuses to."""
+        try:
+            # The cluster first: read second, it might show what another worker has just added.
+            lease = self._read()
+            if not self._row.filter(count__gte=self._count_in(lease)).update(count=F("count") + 1):
+                logger.error("Cluster %s is ahead of the database. %s", self._cluster, ON_HOLD)
+                hold(f"Cluster {self._cluster} has heard of a later moment than the database has.")
+                raise OnHold
+            self._write(lease)
+        except ClusterError as error:
+            if error.is_final:
+                return error.message
+            # A conflict means that another worker has just done the same.
+            if error.status != 409:
+                raise
+        return ""
+
+    def _read(self) -> Obj:
+        try:
+            with self._send("GET", self._path) as response:
+                return dict(json.loads(response.data))
+        except (ValueError, TypeError):
+            raise ClusterError(0, "This address does not answer as a Kubernetes API.") from None
+        except ClusterError as error:
+            if error.reason != "NotFound":
+                raise
+        return header_of("Lease") | {"metadata": {"name": rbac.MARKER}}
+
+    def _write(self, lease: Obj) -> None:
+        sealed = encrypt(f"{self._key} {self._row.get().count}")
+        lease["metadata"].setdefault("annotations", {})[self._key] = sealed
+        # A PUT makes a Lease that is absent and, unlike a POST, can be allowed for one name alone.
+        with self._send("PUT", self._path, None, lease) as response:
+            response.drain_conn()
+
+    def _count_in(self, lease: Obj) -> int:
+        sealed = dig(lease, "metadata", "annotations", self._key) or ""
+        with suppress(Undecryptable, ValueError):
+            key, _, count = decrypt(sealed).partition(" ")
+            return int(count) if key == self._key else 0
+        return 0
+
+    @property
+    def _path(self) -> str:
+        return path_of("Lease", self._namespace, rbac.MARKER)
+
+
+def _home_of(cluster: Cluster) -> str:
+    """Empty for an external cluster with no project, to which nothing is written."""
+    if cluster.quota_mode == QuotaMode.MANAGED:
+        return rbac.NAMESPACE
+    return cluster.projects.order_by("pk").values_list("namespace", flat=True).first() or ""

@@ -1,0 +1,176 @@
+import re
+import shutil
+import subprocess
+import tomllib
+
+import pytest
+import yaml
+
+from gpu.clusterconfig import namespaces, rbac
+from portal.sandbox.crds import install_crds, minimal_crd
+from portal.sandbox.kubeapi import KubeApi, KubeError
+from portal.sandbox.kubeconfig import write_kubeconfig
+from tests.deploy.chart import CHART, MOST, address, helm, pods, render
+from tests.deploy.compose import ROOT
+from tests.support.programs import need
+from tests.support.waiting import eventually
+
+EXTERNAL = {"quotaMode": "external", "namespaces": ["team-a", "team-b"]}
+
+
+def rights(objects):
+    return {
+        address(obj): {key: obj[key] for key in ("rules", "roleRef", "subjects") if key in obj}
+        for obj in objects
+        if "Role" in obj["kind"]
+    }
+
+
+@pytest.mark.parametrize(
+    "values", [{}, MOST, {"rbac": EXTERNAL}], ids=["least", "most", "external"]
+)
+def test_it_passes_helms_lint(values):
+    linted = helm("lint", "--strict", CHART, **values)
+    assert linted.returncode == 0, linted.stdout
+
+
+def test_it_grants_exactly_the_rights_that_the_portal_documents():
+    hint = "Run `make chart`."
+    assert rights(render().values()) == rights(rbac.managed_rbac()), hint
+    external = render(namespace="team-a", rbac=EXTERNAL)
+    assert rights(external.values()) == rights(rbac.external_rbac(EXTERNAL["namespaces"])), hint
+    assert rights(render(namespace="anywhere", rbac={"create": False}).values()) == {}
+
+
+def test_in_managed_mode_it_goes_only_where_the_projects_network_policy_lets_it_in():
+    (rule,) = namespaces.network_policy("gpu-lab", "any")["spec"]["ingress"]
+    (let_in,) = rule["from"][1]["namespaceSelector"]["matchLabels"].values()
+
+    assert helm("template", CHART, namespace=let_in).returncode == 0
+    assert f"into the namespace {let_in}." in helm("template", CHART, namespace="other").stderr
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"portalUrl": ""}, "portalUrl"),
+        ({"portalUrl": "https://example.org/gpu"}, "portalUrl"),
+        ({"image": {"repository": ""}}, "repository"),
+        ({"appsDomain": "*.example-apps.org"}, "appsDomain"),
+        ({"web": {"replica": 3}}, "replica"),
+        ({"beat": {"replicas": 2}}, "replicas"),
+        ({"settings": {"SECRET_KEY": "in the open"}}, "SECRET_KEY"),
+        ({"rbac": {"quotaMode": "external"}}, "rbac.namespaces"),
+    ],
+)
+def test_wrong_values_are_refused_by_name(values, named):
+    refused = helm("template", CHART, **values)
+    assert (refused.returncode, named in refused.stderr) == (1, True), refused.stderr
+
+
+def test_settings_arrive_as_typed():
+    typed = {
+        "HSTS_SECONDS": 31536000,
+        "DEBUG": False,
+        "EMAIL_FROM": 'a: "$$(B)',
+        "ALLOWED_HOSTS": "x",
+    }
+    env = pods(render(settings=typed))["web"]["containers"][0]["env"]
+    given = {entry["name"]: entry.get("value") for entry in env}
+
+    assert [given[name] for name in typed] == [
+        *("31536000", "false", 'a: "$$$$(B)', "$(POD_IP),[$(POD_IP)],x")
+    ]
+
+
+def test_each_process_has_probes_and_only_those_that_call_a_cluster_have_a_token():
+    objects = render()
+    specs = pods(objects)
+    probed = {
+        n for n, s in specs.items() if {"readinessProbe", "livenessProbe"} <= {*s["containers"][0]}
+    }
+    tokenless = {n for n, s in specs.items() if s.get("automountServiceAccountToken") is False}
+    hook = objects["Job/gpu-portal-migrate"]["metadata"]["annotations"]["helm.sh/hook"]
+
+    assert (probed, tokenless) == ({"web", "worker", "beat", "watcher"}, {"beat", "migrate"})
+    # A hook runs before the chart's own account exists.
+    assert (hook, specs["migrate"].get("serviceAccountName")) == ("pre-install,pre-upgrade", None)
+
+
+def test_the_ingress_serves_the_portal_and_every_app():
+    ingresses = [obj["spec"] for obj in render(**MOST).values() if obj["kind"] == "Ingress"]
+    assert {(spec["rules"][0]["host"], spec["tls"][0]["secretName"]) for spec in ingresses} == {
+        ("gpu.example.org", "portal-tls"),
+        ("*.example-apps.org", "apps-tls"),
+    }
+
+
+def test_its_version_is_the_portals():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+
+
+def test_the_alerts_fire_when_they_should():
+    promtool = need(shutil.which("promtool"), "Install promtool (Debian: apt install prometheus).")
+    rules = CHART / "files/alerts.yaml"
+    for check in (["check", "rules", rules], ["test", "rules", ROOT / "tests/deploy/alerts.yaml"]):
+        done = subprocess.run([promtool, *check], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_alerts_use_only_metrics_that_the_portal_has(cast, settings):
+    import portal.tracing  # noqa: F401
+
+    settings.METRICS_TOKEN = "scrape"
+    served = cast.browser().get("/metrics", headers={"Authorization": "Bearer scrape"}).text
+    used = re.findall(r"gpu_portal_\w+", (CHART / "files/alerts.yaml").read_text())
+    assert {name.removesuffix("_count") for name in used} <= {*re.findall(r"TYPE (\w+)", served)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["managed", "external"])
+def test_a_real_api_server_takes_it(sandbox, tmp_path, mode):
+    """No controller acts on this server, so the hook is only tried: it would never finish."""
+    plane = sandbox.bare_cluster()
+    kube, strict = plane.api, {"pod-security.kubernetes.io/enforce": "restricted"}
+    for name, labels in [(rbac.NAMESPACE, {}), ("charted", strict)]:
+        kube.apply(
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
+        )
+    monitoring = [("ServiceMonitor", "servicemonitors"), ("PrometheusRule", "prometheusrules")]
+    install_crds(kube, *(minimal_crd("monitoring.coreos.com", "v1", *kind) for kind in monitoring))
+    values = MOST | {"rbac": {"quotaMode": mode, "namespaces": ["charted"]}}
+    server = ("--kubeconfig", plane.kubeconfig)
+
+    installed = helm("install", mode, CHART, "--no-hooks", *server, **values)
+    assert installed.returncode == 0, installed.stderr
+    assert "Warning" not in installed.stderr
+    token = kube.token_for(rbac.NAMESPACE, mode)
+    write_kubeconfig(tmp_path / "own", server=plane.server, authority=plane.ca_file, token=token)
+    portal = KubeApi.from_kubeconfig(tmp_path / "own")
+
+    def may(path):
+        try:
+            portal.find(path)
+        except KubeError as error:
+            return error.status != 403
+        return True
+
+    try:
+        eventually(lambda: may("/api/v1/namespaces/charted/pods"))
+        leases = "/apis/coordination.k8s.io/v1/namespaces/charted/leases"
+        assert (may(f"{leases}/{rbac.MARKER}"), may(f"{leases}/another")) == (True, False)
+        assert may("/api/v1/nodes") == may("/api/v1/pods") == (mode == "managed")
+        assert not may("/api/v1/namespaces/charted/secrets")
+
+        objects, place = render(**values), {"name": "tried", "namespace": "charted"}
+        kube.create(objects["Job/gpu-portal-migrate"] | {"metadata": place}, dry_run=True)
+        for account in (rbac.NAME, "default"):
+            metadata = place | {"name": account}
+            kube.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
+        for spec in pods(objects).values():
+            pod = {"apiVersion": "v1", "kind": "Pod", "metadata": place, "spec": spec}
+            kube.create(pod, dry_run=True)
+    finally:
+        portal.close()
+        assert helm("uninstall", mode, *server).returncode == 0

@@ -1,0 +1,179 @@
+"""docs/backup.md, on a running portal, with PostgreSQL's own programs."""
+
+import shutil
+import subprocess
+from contextlib import ExitStack, contextmanager
+
+import psycopg
+import pytest
+
+from gpu.clusterconfig import rbac
+from tests.support.lab import ok
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
+
+MARKER = f"/apis/coordination.k8s.io/v1/namespaces/{rbac.NAMESPACE}/leases/{rbac.MARKER}"
+#: A mail that waits in the backup. In the lost history it is sent.
+_OLD_MAIL = """
+    WITH notice AS (
+        INSERT INTO gpu_notice (id, topic, key, title, body, path, data, raised_at)
+        VALUES (gen_random_uuid(), 'budget', random(), 'Old news', '', '/', '{}', now())
+        RETURNING id
+    )
+    INSERT INTO gpu_delivery (notice_id, user_id, state, due_at, attempts, error, in_outage)
+    SELECT notice.id, gpu_user.id, 'waiting', now(), 0, '', false
+    FROM notice, gpu_user WHERE username = 'tenant' RETURNING id
+"""
+
+
+def sql(site, statement, *parameters):
+    with psycopg.connect(site.database(), autocommit=True) as database:
+        return database.execute(statement, parameters or None).fetchone()
+
+
+@contextmanager
+def down(site, *names):
+    with ExitStack() as stack:
+        for name in names:
+            stack.enter_context(site.children[name].stopped())
+        yield
+
+
+def await_marks(site, count=2):
+    (now,) = sql(site, "SELECT count FROM gpu_marker")
+    eventually(lambda: sql(site, "SELECT count FROM gpu_marker")[0] >= now + count, 60)
+
+
+class Dump:
+    evidence = "loaded from a dump"
+
+    def __init__(self, site, folder):
+        self._site, self._file = site, folder / "portal.dump"
+        self._run("pg_dump", "--format=custom", f"--file={self._file}")
+
+    def restore(self):
+        """With everything running, and with no help from the marker."""
+        with down(self._site, "worker"):
+            self._site.cluster().api.delete(MARKER)
+            with psycopg.connect(self._site.database("postgres"), autocommit=True) as server:
+                server.execute("DROP DATABASE portal WITH (FORCE)")
+                server.execute("CREATE DATABASE portal")
+            self._run("pg_restore", "--no-owner", "--single-transaction", self._file)
+
+    def _run(self, name, *arguments):
+        program = self._site.ground.programs.path("postgres").with_name(name)
+        subprocess.run([program, "--dbname", self._site.database(), *arguments], check=True)
+
+
+class Snapshot:
+    evidence = "heard of a later moment"
+
+    def __init__(self, site, folder):
+        self._site, self._data, self._copy = site, site.directory / "postgres/data", folder / "copy"
+        with down(site, "postgres"):
+            subprocess.run(["cp", "-a", self._data, self._copy], check=True)
+
+    def restore(self):
+        with down(self._site, "postgres"):
+            shutil.rmtree(self._data)
+            subprocess.run(["cp", "-a", self._copy, self._data], check=True)
+
+
+def on_cluster(lab):
+    """What only the portal changes: which objects there are, and what is asked of them."""
+    kinds = ("deployments", "resourceclaimtemplates", "resourcequotas", "persistentvolumeclaims")
+    objects = [obj for kind in kinds for obj in lab.objects(kind)]
+    return {
+        obj["metadata"]["uid"]: (obj["spec"], obj["metadata"].get("deletionTimestamp"))
+        for obj in objects
+    }
+
+
+def test_a_restart_a_fail_over_and_a_forged_marker_are_no_restore(apart, own_lab):
+    own_lab.run("before")
+    with down(apart, "postgres"):
+        (apart.directory / "postgres/data/standby.signal").touch()
+    assert sql(apart, "SELECT pg_promote()") == (True,)
+    await_marks(apart, 1)
+    (key,) = eventually(lambda: own_lab.kube.find(MARKER))["metadata"]["annotations"]
+    own_lab.kube.patch(MARKER, {"metadata": {"annotations": {key: f"{key} 999999"}}})
+    await_marks(apart)
+
+    own_lab.run("after")
+    assert sql(apart, "SELECT count(*) FROM gpu_restore") == (0,)
+
+
+@pytest.mark.parametrize("backup", [Dump, Snapshot])
+def test_old_rows_do_no_harm(backup, apart, own_lab, tmp_path):
+    lab = own_lab
+    lab.run("kept")
+    released = lab.run("released")
+    lab.volume("deleted", size="1Gi")
+    with down(apart, "worker"):
+        job = lab.launch("job", kind="job", command="echo done")
+        started = lab.launch("started")
+        (mail,) = sql(apart, _OLD_MAIL)
+        taken = backup(apart, tmp_path)
+
+    lab.until(job, "succeeded", timeout=90)
+    lab.until(started, "running")
+    lab.until(lab.act(released, "release"), "released")
+    lab.api.delete(f"projects/{lab.slug}/volumes/deleted/?confirm=deleted").raise_for_status()
+    lab.grant(1)
+    lab.volume("newer", size="1Gi")
+    lab.run("newer")
+    eventually(lambda: len(lab.objects("persistentvolumeclaims")) == 1)
+    await_marks(apart)
+    truth = on_cluster(lab)
+
+    taken.restore()
+
+    # Nobody has asked for the report yet.
+    held = "SELECT FROM gpu_restore WHERE accepted_at IS NULL"
+    eventually(lambda: sql(apart, held) is not None, 90)
+    eventually(lambda: lab.api.get("projects/").is_success)
+    since = lab.launch("since")
+    eventually(lambda: "on hold" in lab.get(since)["message"])
+    report = ok(lab.operator.get("restore/"))
+    assert backup.evidence in report["evidence"]
+    assert [(d["code"], d["name"]) for d in report["differences"] if d["project"] == lab.slug] == [
+        ("gone", "released"),
+        ("may_have_run", "job"),
+        ("started_since", "started"),
+        ("newer", "Deployment/newer"),
+        ("volume_gone", "deleted"),
+        ("quota", "gpu-portal"),
+    ]
+    delivery = "SELECT state, attempts FROM gpu_delivery WHERE id = %s"
+    assert (on_cluster(lab), sql(apart, delivery, mail)) == (truth, ("waiting", 0))
+
+    ok(lab.operator.post("restore/accept/", json={"digest": report["digest"]}))
+
+    for workload in (job, released):
+        lab.until(workload, "stopped", "restored")
+    for workload in (started, since):
+        lab.until(workload, "running")
+    lab.volume("deleted", "failed")
+    await_marks(apart)
+    names = sorted(obj["metadata"]["name"] for obj in lab.objects("deployments"))
+    assert names == ["kept", "newer", "since", "started"]
+    assert on_cluster(lab).keys() >= truth.keys()
+    assert len(lab.objects("persistentvolumeclaims")) == 1
+    assert (sql(apart, delivery, mail), sql(apart, held)) == (("dropped", 0), None)
+    lab.kube.delete(lab.path("deployments", "newer"))
+
+
+def test_without_the_right_to_a_marker_it_works_and_tells_the_operator(apart, own_lab):
+    role = f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{rbac.NAME}"
+    rules = own_lab.kube.get(role)["rules"]
+
+    def warned():
+        attention = ok(own_lab.operator.get("overview/"))["attention"]
+        return "no_marker" in [concern["code"] for concern in attention]
+
+    own_lab.kube.patch(role, {"rules": [rule for rule in rules if rule not in rbac.MARKER_RULES]})
+    eventually(warned)
+    own_lab.run()
+    own_lab.kube.patch(role, {"rules": rules})
+    eventually(lambda: not warned())

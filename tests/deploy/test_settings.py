@@ -1,0 +1,94 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from cryptography.fernet import Fernet
+
+from portal.environment import faults
+
+KEY, TYPED = Fernet.generate_key().decode(), "Y29ycmVjdCBob3JzZSBiYXR0ZXJ5IHN0YXBsZSAxMjM="
+_VISIT = """
+import json
+from django.test import Client
+visits = [("/readyz/x", "http"), ("/healthz", "http"), ("/api/v1/docs/", "https"), ("/no", "https")]
+client = Client(headers={"Host": "localhost"})
+replies = [client.get(path, headers={"X-Forwarded-Proto": scheme}) for path, scheme in visits]
+print(json.dumps([{"status": r.status_code, **r.headers} for r in replies]))
+"""
+
+
+def portal(*arguments, settings, folder):
+    argv = [sys.executable, "-m", "portal", *arguments]
+    return subprocess.run(
+        argv, env=settings, cwd=folder, capture_output=True, text=True, timeout=90
+    )
+
+
+@pytest.fixture(scope="module")
+def production(tmp_path_factory):
+    keys = portal("keys", settings={}, folder=tmp_path_factory.getbasetemp()).stdout
+    return dict(line.split("=", 1) for line in keys.split()) | {
+        "PORTAL_URL": "https://gpu.example.org",
+        "APPS_DOMAIN": "example-apps.org",
+        "DATABASE_URL": "postgresql://portal@unstarted.invalid/portal",
+        "REDIS_URL": "redis://unstarted.invalid",
+    }
+
+
+def test_djangos_deployment_check_has_nothing_to_say(production, tmp_path):
+    checked = portal("manage", "check", "--deploy", settings=production, folder=tmp_path)
+    assert (checked.stderr, checked.stdout) == (
+        "",
+        "System check identified no issues (0 silenced).\n",
+    )
+
+
+def test_https_is_enforced_except_for_probes_and_the_policy_is_strict(production, tmp_path):
+    shown = portal("manage", "shell", "-v0", "-c", _VISIT, settings=production, folder=tmp_path)
+    plain, probe, docs, page = json.loads(shown.stdout)
+
+    assert (plain["Location"], probe["status"]) == ("https://gpu.example.org/readyz/x", 200)
+    assert page["Strict-Transport-Security"].startswith("max-age=15552000")
+    assert "default-src 'self'" in page["Content-Security-Policy"]
+    assert "unsafe" not in page["Content-Security-Policy"]
+    assert "script-src" not in docs["Content-Security-Policy"]
+
+
+@pytest.mark.parametrize("process", ["web", "worker", "beat", "watcher"])
+def test_no_process_starts_with_a_weak_key(production, tmp_path, process):
+    refused = portal(process, settings=production | {"SECRET_KEY": "hunter2"}, folder=tmp_path)
+    assert (refused.returncode, "SECRET_KEY is too easy" in refused.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("SECRET_KEY", "change-me"),
+        ("SECRET_KEY", "ab" * 40),
+        ("SECRET_KEY", f"django-insecure-{KEY}"),
+        ("SECRET_KEY_FALLBACKS", f"{KEY * 2},short"),
+        ("METRICS_TOKEN", "prometheus"),
+        ("ENCRYPTION_KEYS", KEY[:-2]),
+        ("ENCRYPTION_KEYS", f"{KEY}, {KEY}"),
+        ("ENCRYPTION_KEYS", "A" * 43 + "="),
+        ("ENCRYPTION_KEYS", TYPED),
+        ("DATABASE_URL", "sqlite:///portal.db"),
+        ("REDIS_URL", "cache:6379"),
+        ("PORTAL_URL", "gpu.example.com"),
+        ("PORTAL_URL", "https://example.com/gpu"),
+        ("PORTAL_URL", "https://example.com:port"),
+        ("DEBUG", "true"),
+        ("KEEP_AUDIT_DAYS", "-1"),
+        ("KEEP_LOGS_DAYS", "99999999"),
+        ("RATE_LIMIT_READS", "100/m"),
+        ("LOG_FORMAT", "xml"),
+    ],
+)
+def test_a_malformed_or_weak_setting_is_named_and_not_quoted(production, name, value):
+    (fault,) = faults(production | {name: value})
+    assert (name in fault, value in fault) == (True, False)
+
+
+def test_a_weak_key_may_stay_behind_a_new_one_until_it_is_rotated_away(production):
+    assert list(faults(production | {"ENCRYPTION_KEYS": f"{KEY},{TYPED}"})) == []

@@ -1,0 +1,128 @@
+"""What needs no cluster. tests/deploy/test_restore.py restores a running portal."""
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.db import OperationalError, connection
+
+from gpu.cluster.client import Kube
+from gpu.cluster.markers import OnHold, is_write
+from gpu.control.locks import leadership
+from gpu.control.restores import look_out
+from gpu.models import AuditEvent, Installation, Restore
+from gpu.models.restores import standing
+from gpu.rules.apitypes import path_of
+from gpu.rules.restores import Gap, gap_of
+from gpu.rules.states import State
+
+REPORT, ACCEPT = "/api/v1/restore/", "/api/v1/restore/accept/"
+
+
+@pytest.fixture
+def restored(cast):
+    """The cast's cluster cannot be read. Its one unchanging row is loaded anew, as from a dump."""
+    waiting = cast.launch("waiting")
+    assert not standing().held
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE gpu_installation SET id = id")
+    assert standing().held
+    return waiting
+
+
+@pytest.mark.parametrize(
+    ("state", "created", "found", "overdue", "gap"),
+    [
+        (State.QUEUED, False, False, False, Gap.MAY_HAVE_RUN),
+        (State.PENDING, False, None, False, Gap.MAY_HAVE_RUN),
+        (State.PENDING, False, True, False, Gap.STARTED_SINCE),
+        (State.RUNNING, True, True, False, None),
+        (State.RUNNING, True, None, False, None),
+        (State.RUNNING, True, False, True, Gap.GONE),
+        (State.RUNNING, True, True, True, Gap.TO_BE_REMOVED),
+        (State.RELEASING, True, True, False, Gap.TO_BE_REMOVED),
+        (State.RELEASING, True, False, False, None),
+    ],
+)
+def test_what_became_of_a_workload(state, created, found, overdue, gap):
+    assert gap_of(state, created=created, found=found, overdue=overdue) == gap
+
+
+def test_reads_dry_runs_and_questions_are_not_writes():
+    pods, review = path_of("Pod", "lab"), path_of("SelfSubjectAccessReview")
+    calls = [("GET", pods, None), ("POST", pods, {"dryRun": "All"}), ("POST", review, None)]
+    assert not any(is_write(*call) for call in calls)
+
+
+def test_every_kind_of_write_is_stopped_at_the_door(cast, restored):
+    kube = Kube(cast.cluster)
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "uid": "1"}}
+    for write in (kube.create, kube.replace, kube.delete, lambda obj: kube.patch(obj, {})):
+        with pytest.raises(OnHold):
+            write(pod)
+
+
+def test_everyone_is_told_of_the_hold(cast, restored):
+    look_out()
+    page = f"/admin/gpu/restore/{Restore.objects.get().pk}/change/"
+
+    assert "Launches are on hold" in cast.browser().get("/projects/lab/catalog/").text
+    assert "on hold" in cast.api().get(f"/api/v1/workloads/{restored.pk}/").json()["message"]
+    assert page in cast.browser("operator").get("/admin/").text
+    assert "may have run since" in cast.browser("operator").get(page).text
+
+
+def test_accepting_stops_what_is_in_doubt_and_keeps_what_was_launched_since(cast, restored):
+    cast.launch("since")
+    operator = cast.api("operator")
+    report = operator.get(REPORT).json()
+    found = [(each["code"], each["name"]) for each in report["differences"]]
+    assert found == [("unreadable", "Main"), ("may_have_run", "waiting")]
+
+    assert operator.post(ACCEPT, {"digest": report["digest"]}).json()["accepted_at"]
+
+    assert cast.states() == {"waiting": "stopped", "since": "pending"}
+    assert AuditEvent.objects.get(action="restore.accept").actor == "operator"
+    assert "on hold" not in cast.browser().get("/projects/lab/").text
+    assert operator.post(ACCEPT, {"digest": report["digest"]}).json()["code"] == "invalid_state"
+    assert cast.api().post(f"/api/v1/workloads/{restored.pk}/start/").status_code == 202
+
+
+def test_only_the_report_that_was_read_can_be_accepted(cast, restored):
+    operator = cast.api("operator")
+    digest = operator.get(REPORT).json()["digest"]
+    cast.api().post(f"/api/v1/workloads/{restored.pk}/release/")
+
+    assert operator.post(ACCEPT, {"digest": digest}).json()["code"] == "report_changed"
+    assert standing().held
+
+
+def test_the_page_accepts(cast, restored):
+    browser, page = (
+        cast.browser("operator"),
+        f"/admin/gpu/restore/{Restore.objects.get().pk}/change/",
+    )
+    assert "Read it again" in browser.post(page, {"digest": "old"}, follow=True).text
+
+    browser.post(page, {"digest": browser.get(page).context["report"].digest})
+
+    assert (standing().held, "operator" in browser.get(page).text) == (False, True)
+
+
+def test_the_command_reports_and_accepts(restored, capsys):
+    with pytest.raises(SystemExit, match="1"):
+        call_command("restore_report")
+    said = capsys.readouterr().out
+    assert "main/lab: waiting  A service of tenant." in said
+    with pytest.raises(CommandError, match="Read it again"):
+        call_command("restore_report", accept="")
+
+    call_command("restore_report", accept=said.split()[-1])
+
+    assert capsys.readouterr().out == "The portal is not on hold.\n"
+
+
+def test_a_leader_cannot_carry_on_over_a_new_connection(django_db_setup, django_db_blocker):
+    with django_db_blocker.unblock(), leadership("a test") as leading:
+        assert leading
+        connection.close()
+        with pytest.raises(OperationalError, match="has ended"):
+            Installation.label()
