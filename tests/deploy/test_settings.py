@@ -3,11 +3,11 @@ import subprocess
 import sys
 
 import pytest
-from cryptography.fernet import Fernet
 
 from portal.environment import faults
 
-KEY, TYPED = Fernet.generate_key().decode(), "Y29ycmVjdCBob3JzZSBiYXR0ZXJ5IHN0YXBsZSAxMjM="
+KEY = "Ho_zaD_FSuKhCZMGooqXLCHPw8yHKRvhsT9p6c_2Xeo="
+TYPED = "Y29ycmVjdCBob3JzZSBiYXR0ZXJ5IHN0YXBsZSAxMjM="
 _VISIT = """
 import json
 from django.test import Client

@@ -84,6 +84,8 @@ def test_a_gang_runs_on_borrowed_room_and_its_workers_know_their_ranks(new_lab):
     assert logs == {f"{rank} of 3 at {master}\n" for rank in range(3)}
     assert lab.log(job) == f"0 of 3 at {master}\n"
     assert lab.log(job, worker=2) == f"2 of 3 at {master}\n"
+    with lab.api.stream("GET", f"workloads/{job['id']}/logs/?worker=1&follow=true") as following:
+        assert next(following.iter_lines()) == f"1 of 3 at {master}"
     assert list(ok(lab.api.get(f"workloads/{job['id']}/logs/?worker=3"), 400)["errors"]) == [
         "worker"
     ]
