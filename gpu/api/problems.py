@@ -1,12 +1,14 @@
 """Every error as an RFC 9457 problem document."""
 
+import json
 import logging
 from http import HTTPStatus
 from typing import Any
 
 from django.core.exceptions import TooManyFieldsSent
+from django.core.serializers.json import DjangoJSONEncoder
 from django.db import InterfaceError, OperationalError
-from django.http import Http404, HttpRequest, JsonResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework import exceptions
 
@@ -39,16 +41,19 @@ _STATUS: dict[type[Exception], int] = {
 _CODES = {"permission_denied": "forbidden", "authentication_failed": "not_authenticated"}
 
 
-def problem(status: int, code: str, detail: str, **extra: Any) -> JsonResponse:
+def problem(status: int, code: str, detail: str, **extra: Any) -> HttpResponse:
     body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
     body |= {"code": code, "detail": detail, **extra}
-    return JsonResponse(body, status=status, content_type=MEDIA_TYPE)
+    # A refusal may quote half of a surrogate pair, which a strict JSON reader would reject.
+    text = json.dumps(body, cls=DjangoJSONEncoder, ensure_ascii=False)
+    return HttpResponse(text.encode(errors="replace"), MEDIA_TYPE, status)
 
 
-def handle(error: Exception, context: Any) -> JsonResponse:
+def handle(error: Exception, context: Any) -> HttpResponse:
     if isinstance(error, refusals.Refusal):
         extra = error.figures | ({"errors": error.errors} if error.errors else {})
-        return problem(_STATUS.get(type(error), 409), error.code, error.detail, **extra)
+        status = next((s for kind, s in _STATUS.items() if isinstance(error, kind)), 409)
+        return problem(status, error.code, error.detail, **extra)
     if isinstance(error, TooManyFieldsSent):
         return problem(400, "invalid", "The request has too many parameters.")
     if isinstance(error, Http404):
@@ -78,7 +83,7 @@ def handle(error: Exception, context: Any) -> JsonResponse:
 
 
 @csrf_exempt
-def no_such_route(request: HttpRequest) -> JsonResponse:
+def no_such_route(request: HttpRequest) -> HttpResponse:
     hint = "" if request.path.endswith("/") else " Routes end with a slash."
     return problem(404, "not_found", f"There is no such route.{hint}")
 
