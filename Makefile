@@ -7,10 +7,10 @@ demo: .venv/runtime  ## Run the product. Options go in ARGS="--port 8001".
 	@exec $(BIN)/gpu-portal demo $(ARGS)
 
 test: lint  ## Lint, types, and the tests on the real stack.
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	$(BIN)/pytest -m "not slow" -n 2 --dist loadgroup $(ARGS)
 
 test-all: test  ## That, and then the slow tier and the real node.
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow -n 2 --dist loadfile
 	$(BIN)/python -m tests.node
 
 test-node: .venv/dev  ## The tests on a real kubelet, in private namespaces. Needs root.

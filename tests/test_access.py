@@ -141,7 +141,11 @@ API = {
     "GET /right-sizing/": SIGNED_IN,
     "GET /right-sizing/?project=lab": PROJECT,
     f"POST {W}/switch/": MANAGERS,
+    "POST /clusters/": OPERATORS_ONLY_ROUTE,
     "GET /ready-images/": SIGNED_IN,
+    "POST /ready-images/": OPERATORS_ONLY_ROUTE,
+    "PATCH /ready-images/{image}/": OPERATORS_ONLY_ROUTE,
+    "DELETE /ready-images/{image}/": OPERATORS_ONLY_ROUTE,
     "GET /projects/": SIGNED_IN,
     "POST /projects/": OPERATORS_ONLY_ROUTE,
     "GET /projects/lab/": PROJECT,
@@ -265,6 +269,7 @@ def ids(cast, settings):
         "grant": cast.grant.pk,
         "token": token.pk,
         "request": cast.ask().pk,
+        "image": ReadyImage.objects.create(name="CUDA", image="cuda").pk,
         "cap": cast.project.member_caps.create(product=cast.product, count=2).pk,
         **sent,
         **people,
@@ -275,6 +280,8 @@ def body_for(cast, route):
     units = {"project": "lab", "product": cast.product.slug, "count": 1}
     return {
         "POST /grants/preview/": units,
+        "POST /clusters/": {"slug": "new", "name": "New", "server": "https://new.invalid"},
+        "POST /ready-images/": {"name": "New", "image": "new"},
         f"POST {W}/extend/": {"expires_at": "2099-01-01T00:00:00Z"},
         "POST /grant-requests/": units | {"reason": "Why not"},
         "POST /grant-requests/renewal/": {"grant": cast.grant.pk},
@@ -371,7 +378,6 @@ def test_an_outsiders_lists_hold_nothing_of_the_project(cast, ids, url):
 
 @pytest.mark.parametrize("model", site._registry, ids=lambda model: model.__name__)
 def test_the_admin_is_for_operators_alone(cast, ids, model):
-    ReadyImage.objects.create(name="CUDA", image="cuda")
     Restore.objects.create(accepted_at=timezone.now())
     browsers = [cast.browser(who) for who in ROLES]
     name, pk = f"admin:gpu_{model._meta.model_name}", model.objects.first().pk

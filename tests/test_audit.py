@@ -3,7 +3,6 @@ from datetime import UTC, datetime
 
 import pytest
 from django.db import connection, transaction
-from django.test.utils import CaptureQueriesContext
 
 from gpu.actions.clusters import save_cluster
 from gpu.models import Actor, ApiToken, AuditEvent, Cluster, Secret, User, Webhook
@@ -31,20 +30,25 @@ def test_every_route_that_writes_leaves_an_event(cast, ids):
         (access.API, "/api/v1", cast.api("operator")),
         (access.PAGES, "", cast.browser("root")),
     ]
-    wrote = {}
+    wrote, changed = {}, set()
+
+    def note_changes(execute, sql, params, many, context):
+        result = execute(sql, params, many, context)
+        if (write := _WRITE.match(sql)) and context["cursor"].rowcount:
+            changed.add(write[2])
+        return result
+
     for table, root, client in doors:
         for route in table.keys() - {access.SIGN_OUT}:
             method, url = route.format(**ids).split()
             body = changes.get(route) or access.body_for(cast, route)
             if method == "GET" or (body and not root and "secrets" not in url):
                 continue
-            with transaction.atomic(), CaptureQueriesContext(connection) as queries:
+            changed.clear()
+            with transaction.atomic(), connection.execute_wrapper(note_changes):
                 getattr(client, method.lower())(root + url, data=body)
                 transaction.set_rollback(True)
-            # Saving a row as it is changes nothing.
-            if body or method != "PATCH":
-                found = (_WRITE.match(query["sql"]) for query in queries)
-                wrote[root, route] = {match[2] for match in found if match}
+            wrote[root, route] = set(changed)
     assert sum(map(bool, wrote.values())) > 20
     assert [route for route, tables in wrote.items() if tables and "auditevent" not in tables] == []
 
@@ -58,7 +62,12 @@ def test_an_event_has_who_what_the_door_and_both_values(cast):
     assert change["before"] == {"count": 2, "note": ""}
     assert change["after"] == {"count": 5, "note": "<b>Größe</b>"}
     (removal,) = events(operator, action="membership.delete")
-    assert removal["before"] == {"project": "lab", "user": "viewer", "role": "viewer"}
+    assert removal["before"] == {
+        "project": "lab",
+        "user": "viewer",
+        "role": "viewer",
+        "from_group": False,
+    }
     admin = cast.browser("operator")
     assert "count: 2 → 5" in admin.get(ADMIN).text
     detail = admin.get(f"{ADMIN}{change['id']}/change/").text

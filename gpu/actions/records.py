@@ -55,15 +55,16 @@ def validate(row: models.Model, exclude: Collection[str] = (), *, stored: bool =
 def save(actor: Actor, row: models.Model, project: Project | None = None) -> None:
     validate(row)
     verb, changed = "create" if row._state.adding else "change", changes_in(row)
+    if not changed:
+        return
     before = stored_values_of(row, changed)
     try:
         with transaction.atomic():
             row.save()
     except IntegrityError:
         raise Invalid({NON_FIELD_ERRORS: "Someone saved the same thing a moment ago."}) from None
-    if changed:
-        action = f"{row._meta.model_name}.{verb}"
-        record(actor, action, row, project, before=before, data=values_of(row, changed))
+    action = f"{row._meta.model_name}.{verb}"
+    record(actor, action, row, project, before=before, data=values_of(row, changed))
 
 
 def delete(actor: Actor, row: models.Model, project: Project | None = None) -> None:

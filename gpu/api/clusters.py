@@ -16,7 +16,9 @@ from gpu.api.fields import Input, Seconds
 from gpu.api.products import Proposal
 from gpu.clusterconfig.parts import PARTS
 from gpu.models import Cluster
+from gpu.models.fields import choices
 from gpu.models.overview import why_no_nodes
+from gpu.rules.states import QuotaMode
 
 
 class ClusterSerializer(serializers.ModelSerializer[Cluster]):
@@ -35,6 +37,7 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
         fields = [
             *("slug", "name", "quota_mode", "stale", "error"),
             *("observed_at", "version", "nodes_unknown"),
+            *("access", "server", "context", "namespace_prefix"),
             *("contact", "pause_message", "direct_pods", "trouble_timeout", "grant_grace"),
             *("storage_allowance", "home_size", "storage_class", "shared_storage_class"),
         ]
@@ -45,17 +48,32 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
 
 class ClusterChange(Input):
     name = serializers.CharField()
-    contact = serializers.CharField()
-    pause_message = serializers.CharField(
-        allow_blank=True, help_text="Pauses it for maintenance. Empty resumes."
+    contact = serializers.CharField(required=False)
+    access = serializers.ChoiceField(Cluster.Access.choices, required=False)
+    server = serializers.CharField(required=False, allow_blank=True)
+    ca_certificate = serializers.CharField(required=False, allow_blank=True)
+    context = serializers.CharField(required=False, allow_blank=True)
+    credentials = serializers.CharField(
+        required=False,
+        help_text="A token, or a kubeconfig. It cannot be read back, and is cleared when the "
+        "address or the CA changes.",
     )
-    direct_pods = serializers.BooleanField()
-    trouble_timeout = Seconds()
-    grant_grace = Seconds()
-    storage_allowance = serializers.CharField(allow_blank=True)
-    home_size = serializers.CharField()
-    storage_class = serializers.CharField(allow_blank=True)
-    shared_storage_class = serializers.CharField(allow_blank=True)
+    direct_pods = serializers.BooleanField(required=False)
+    quota_mode = serializers.ChoiceField(choices(QuotaMode), required=False)
+    namespace_prefix = serializers.CharField(required=False)
+    pause_message = serializers.CharField(
+        required=False, allow_blank=True, help_text="Pauses it for maintenance. Empty resumes."
+    )
+    trouble_timeout = Seconds(required=False)
+    grant_grace = Seconds(required=False)
+    storage_allowance = serializers.CharField(required=False, allow_blank=True)
+    home_size = serializers.CharField(required=False)
+    storage_class = serializers.CharField(required=False, allow_blank=True)
+    shared_storage_class = serializers.CharField(required=False, allow_blank=True)
+
+
+class NewCluster(ClusterChange):
+    slug = serializers.CharField()
 
 
 class DoctorFinding(serializers.Serializer[Any]):
@@ -97,10 +115,18 @@ class Clusters(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Cluste
         require_operator(self.actor)
         return Cluster.objects.select_related("status")
 
+    @extend_schema(request=NewCluster, responses={201: ClusterSerializer})
+    def create(self, request: Request) -> Response:
+        require_operator(self.actor)
+        return self.show(self._save(Cluster(), self.parse(NewCluster)), 201)
+
     @extend_schema(request=ClusterChange)
     def partial_update(self, request: Request, slug: str) -> Response:
-        cluster = assign(self.get_object(), self.parse(ClusterChange, partial=True))
-        return self.show(save_cluster(actor=self.actor, cluster=cluster))
+        return self.show(self._save(self.get_object(), self.parse(ClusterChange, partial=True)))
+
+    def _save(self, cluster: Cluster, body: dict[str, Any]) -> Cluster:
+        secret = body.pop("credentials", "")
+        return save_cluster(actor=self.actor, cluster=assign(cluster, body), credentials=secret)
 
     @extend_schema(responses=Proposal(many=True))
     @action(detail=True, parameters=PAGING)

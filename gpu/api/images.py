@@ -1,8 +1,18 @@
-from django.db.models import QuerySet
-from rest_framework import mixins, serializers
+from typing import Any
 
-from gpu.api.base import Resource
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from gpu.actions.images import delete_ready_image, save_ready_image
+from gpu.actions.permissions import require_operator
+from gpu.api.base import NUMBER, Resource, assign
+from gpu.api.fields import Input, named
 from gpu.models import Product, ReadyImage
+from gpu.models.fields import choices
+from gpu.rules.states import Kind
 
 
 class ReadyImageSerializer(serializers.ModelSerializer[ReadyImage]):
@@ -12,7 +22,21 @@ class ReadyImageSerializer(serializers.ModelSerializer[ReadyImage]):
 
     class Meta:
         model = ReadyImage
-        fields = ["name", "image", "kind", "command", "port", "health_path", "products"]
+        fields = [
+            *("id", "name", "image", "kind", "command", "port", "health_path"),
+            *("products", "position"),
+        ]
+
+
+class ReadyImageFields(Input):
+    name = serializers.CharField()
+    image = serializers.CharField()
+    kind = serializers.ChoiceField(choices(Kind), required=False)
+    command = serializers.CharField(required=False, allow_blank=True)
+    port = serializers.IntegerField(required=False, allow_null=True)
+    health_path = serializers.CharField(required=False, allow_blank=True)
+    products = serializers.ListField(child=serializers.CharField(), required=False, max_length=200)
+    position = serializers.IntegerField(required=False, help_text="The lowest is the default.")
 
 
 class ReadyImages(mixins.ListModelMixin, Resource[ReadyImage]):
@@ -20,6 +44,27 @@ class ReadyImages(mixins.ListModelMixin, Resource[ReadyImage]):
 
     queryset = ReadyImage.objects.none()
     serializer_class = ReadyImageSerializer
+    lookup_value_regex = NUMBER
 
     def visible(self) -> QuerySet[ReadyImage]:
         return ReadyImage.objects.prefetch_related("products")
+
+    @extend_schema(request=ReadyImageFields, responses={201: ReadyImageSerializer})
+    def create(self, request: Request) -> Response:
+        require_operator(self.actor)
+        return self.show(self._save(ReadyImage(), self.parse(ReadyImageFields)), 201)
+
+    @extend_schema(request=ReadyImageFields)
+    def partial_update(self, request: Request, pk: str) -> Response:
+        require_operator(self.actor)
+        return self.show(self._save(self.get_object(), self.parse(ReadyImageFields, partial=True)))
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        delete_ready_image(actor=self.actor, image=self.get_object())
+        return Response(status=204)
+
+    def _save(self, image: ReadyImage, body: dict[str, Any]) -> ReadyImage:
+        kept = [product.slug for product in image.products.all()] if image.pk else []
+        slugs = body.pop("products", kept)
+        products = [named(Product.objects.all(), "products", slug=slug) for slug in slugs]
+        return save_ready_image(actor=self.actor, image=assign(image, body), products=products)

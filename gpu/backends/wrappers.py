@@ -50,7 +50,7 @@ cd "$folder" && exec "$@"
 #: A shell passes no signal on, so the programs that it runs would never get to checkpoint.
 RELAY = """\
 relay() {
-  told=$shell
+  shell=$! told=$!
   read -r name < "/proc/$shell/comm"
   [ "$name" != sh ] || for stat in /proc/[0-9]*/stat; do
     read -r line < "$stat" || continue
@@ -59,10 +59,9 @@ relay() {
   done
   kill $told
 }
-"$@" &
-shell=$!
 trap 'signalled=1; relay 2> /dev/null' TERM
-while signalled=; wait $shell; code=$?; [ -n "$signalled" ]; do :; done
+"$@" &
+while signalled=; wait $!; code=$?; [ -n "$signalled" ]; do :; done
 exit $code
 """
 #: Makes the user's shell wait for the program that it is running, and then go no further.

@@ -25,6 +25,7 @@ def test_active_grants_add_up_and_others_do_not(cast):
         "free": 5,
         "member_cap": None,
         "member_used": 0,
+        "over_budget": False,
         "queued": 0,
         "borrow": 0,
         "outside": 0,

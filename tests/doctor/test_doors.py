@@ -25,7 +25,7 @@ def doctor(capsys, *arguments):
 def test_a_cluster_that_cannot_be_reached_is_one_problem_at_every_door(cast, capsys):
     status, text = doctor(capsys)
     assert (status, text.count("Fix:")) == (3, 2)
-    assert "none are stored" in text
+    assert "none are stored" in " ".join(text.split())
 
     report = cast.api("operator").get("/api/v1/clusters/main/doctor/").json()
     assert json.loads(doctor(capsys, "main", "--json")[1])["clusters"] == [report]
