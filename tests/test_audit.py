@@ -48,7 +48,9 @@ def test_every_route_that_writes_leaves_an_event(cast, ids):
             with transaction.atomic(), connection.execute_wrapper(note_changes):
                 getattr(client, method.lower())(root + url, data=body)
                 transaction.set_rollback(True)
-            wrote[root, route] = set(changed)
+            # Saving a row as it is changes nothing, though it asks for quotas to be checked.
+            if body or method != "PATCH":
+                wrote[root, route] = set(changed)
     assert sum(map(bool, wrote.values())) > 20
     assert [route for route, tables in wrote.items() if tables and "auditevent" not in tables] == []
 

@@ -27,7 +27,8 @@ def stop_workload(*, actor: Actor, workload: Workload) -> Workload:
         fate = fresh.ending_status.state if fresh.state == State.RELEASING else fresh.state
         if fate == State.STOPPED:
             # If it is being stopped for a switch, it now stays stopped.
-            Switch.objects.filter(workload=fresh).delete()
+            if Switch.objects.filter(workload=fresh).delete()[0]:
+                audit(actor, "workload.stop", fresh, fresh.project, id=fresh.pk)
             return fresh
         if fresh.finished or fresh.state == State.RELEASING:
             raise InvalidState(f"It is {fresh.state}, so it cannot be stopped.")
