@@ -1,5 +1,6 @@
 """Admin classes whose writes are actions, and whose forms show an action's refusal."""
 
+import re
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -33,7 +34,7 @@ class MomentField(forms.DateTimeField):
 
 
 class SpanField(forms.DurationField):
-    """Typed as `2h 30m`. Django's own would read `2:30` as two and a half minutes."""
+    """Typed as `2h 30m` or `02:30:00`. Django's own would read `2:30` as two and a half minutes."""
 
     def prepare_value(self, value: Any) -> Any:
         return in_words(round(value.total_seconds())) if isinstance(value, timedelta) else value
@@ -41,8 +42,10 @@ class SpanField(forms.DurationField):
     def to_python(self, value: Any) -> timedelta | None:
         if value in self.empty_values or isinstance(value, timedelta):
             return value if isinstance(value, timedelta) else None
+        if re.fullmatch(r"0|[0-9]{1,6}:[0-5][0-9]:[0-5][0-9]", value.strip()):
+            return super().to_python(value.strip())
         try:
-            return timedelta(seconds=0 if value.strip() == "0" else typed_duration(value))
+            return timedelta(seconds=typed_duration(value))
         except (BadValue, OverflowError):
             raise forms.ValidationError("Give a time with its unit, such as 45m or 3d.") from None
 

@@ -43,6 +43,7 @@ def test_credentials_are_cleared_when_their_address_changes(cast, operator):
         {"server": ""},
         {"ca_certificate": "not PEM"},
         {"trouble_timeout": "0"},
+        {"trouble_timeout": "2:30"},
     ],
     ids=str,
 )

@@ -135,7 +135,8 @@ def test_a_token_made_in_the_page_works_and_the_reference_needs_no_internet(sign
     urls = []
     page.on("request", lambda request: urls.append(request.url))
     page.get_by_role("link", name="API reference").click()
-    expect(page.get_by_text("/api/v1/workloads/preview/")).to_be_visible()
+    page.get_by_placeholder("Filter by tag").fill("workloads")
+    expect(page.get_by_text("/api/v1/workloads/", exact=True).first).to_be_visible()
     assert [url for url in urls if not url.startswith((demo["url"], "data:"))] == []
 
 
