@@ -52,7 +52,7 @@ class ClusterChange(Input):
     access = serializers.ChoiceField(Cluster.Access.choices, required=False)
     server = serializers.CharField(required=False, allow_blank=True)
     ca_certificate = serializers.CharField(required=False, allow_blank=True)
-    context = serializers.CharField(required=False, allow_blank=True)
+    context = serializers.CharField(required=False, allow_blank=True)  # type: ignore[assignment]
     credentials = serializers.CharField(
         required=False,
         help_text="A token, or a kubeconfig. It cannot be read back, and is cleared when the "
