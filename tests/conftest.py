@@ -9,7 +9,7 @@ from django.db import connection
 
 from portal.sandbox.stack import Sandbox
 
-pytest_plugins = ["tests.support.cast", "tests.support.clock", "tests.support.live"]
+pytest_plugins = [f"tests.support.{name}" for name in ("cast", "clock", "live", "visits")]
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,8 @@ from django.db import connection, transaction
 
 from gpu.actions.clusters import save_cluster
 from gpu.models import Actor, ApiToken, AuditEvent, Cluster, Secret, User, Webhook
-from tests import test_access as access
-
-ids = access.ids
+from tests.support.routes import API, PAGES, SIGN_OUT
+from tests.support.visits import body_for
 
 ROUTE, ADMIN = "/api/v1/audit/", "/admin/gpu/auditevent/"
 PASSWORD = "a-long-pass-phrase"
@@ -27,8 +26,8 @@ def events(client, url=ROUTE, **query):
 def test_every_route_that_writes_leaves_an_event(cast, ids):
     changes = {"PATCH /grants/{grant}/": {"count": 3}, "PATCH /projects/lab/": {"name": "New"}}
     doors = [
-        (access.API, "/api/v1", cast.api("operator")),
-        (access.PAGES, "", cast.browser("root")),
+        (API, "/api/v1", cast.api("operator")),
+        (PAGES, "", cast.browser("root")),
     ]
     wrote, changed = {}, set()
 
@@ -39,9 +38,9 @@ def test_every_route_that_writes_leaves_an_event(cast, ids):
         return result
 
     for table, root, client in doors:
-        for route in table.keys() - {access.SIGN_OUT}:
+        for route in table.keys() - {SIGN_OUT}:
             method, url = route.format(**ids).split()
-            body = changes.get(route) or access.body_for(cast, route)
+            body = changes.get(route) or body_for(cast, route)
             if method == "GET" or (body and not root and "secrets" not in url):
                 continue
             changed.clear()

@@ -25,7 +25,8 @@ from gpu.models import Restore
 from gpu.rules import refusals
 from tests.fuzz.edges import edges_of
 from tests.fuzz.effort import examples
-from tests.test_access import API, body_for, ids  # noqa: F401
+from tests.support.routes import API
+from tests.support.visits import body_for
 
 ROOT = "/api/v1"
 RESOURCES = sorted({route.split("/")[1] for route in API} - {"schema", "docs", "nowhere"})
@@ -107,7 +108,7 @@ def faults_of(case, response):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("resource", RESOURCES)
-def test_every_answer_fits_the_schema(cast, ids, dialled, schema, resource):  # noqa: F811
+def test_every_answer_fits_the_schema(cast, ids, dialled, schema, resource):
     if resource == "restore":
         Restore.objects.create(evidence="The database is another one.")
     people = {

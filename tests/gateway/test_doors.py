@@ -8,7 +8,8 @@ from django.utils import timezone
 from gpu.actions.apps import BadTicket, digest_of, holder_of, redeem_ticket
 from gpu.actions.visitors import NotSignedIn
 from gpu.models import AppPass, AuditEvent, Run, Workload
-from tests.test_access import ROLES, verdict
+from tests.support.routes import ROLES
+from tests.support.visits import verdict
 
 SECRET = "a secret of the browser's"
 
