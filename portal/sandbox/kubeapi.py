@@ -86,13 +86,18 @@ class KubeApi:
                 return None
             raise
 
-    def watch(self, path: str, **params: Any) -> Generator[tuple[str, Object], None, None]:
-        """Yield each event's type and object, until the server ends the watch."""
+    def watch(
+        self, path: str, *, since: str, **params: Any
+    ) -> Generator[tuple[str, Object], None, None]:
+        """Yield each event's type and object, until the server ends the watch.
+
+        `since` is a list's resourceVersion. With none, the server would wait for its cache to reach
+        etcd's latest revision, which it may never do for a type in which nothing changes.
+        """
         timeout = httpx.Timeout(30, read=None)
+        query = {**params, "resourceVersion": since, "watch": True}
         try:
-            with self._http.stream(
-                "GET", path, params={**params, "watch": True}, timeout=timeout
-            ) as response:
+            with self._http.stream("GET", path, params=query, timeout=timeout) as response:
                 _raise_for_refusal(response)
                 # Not iter_lines(), which also splits at line separators inside JSON strings.
                 unfinished = b""

@@ -127,9 +127,7 @@ def test_fifty_queued_jobs_start_in_order_and_never_more_than_four_at_once(new_l
     lab.grant(4)
 
     alive, most, made = set(), 0, 0
-    with closing(
-        lab.kube.watch(lab.path("pods"), resourceVersion=version, timeoutSeconds=240)
-    ) as events:
+    with closing(lab.kube.watch(lab.path("pods"), since=version, timeoutSeconds=240)) as events:
         for change, pod in events:
             name = pod["metadata"]["name"]
             alive.discard(name) if change == "DELETED" else alive.add(name)

@@ -42,6 +42,6 @@ def test_the_command_waits_for_the_gate_and_hears_sigterm(lab):
     eventually(lambda: "running" in container(lab, pod)["state"])
     eventually(lambda: lab.kube.get(f"{pod}/log") == "started\n")
     version = lab.kube.delete(pod)["metadata"]["resourceVersion"]
-    changes = lab.kube.watch(lab.path("pods"), resourceVersion=version, timeoutSeconds=60)
+    changes = lab.kube.watch(lab.path("pods"), since=version, timeoutSeconds=60)
     last = next(seen for kind, seen in changes if kind == "DELETED")
     assert last["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"] == 9

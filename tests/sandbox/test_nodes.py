@@ -74,9 +74,7 @@ def test_a_missing_image_is_never_pulled(kube, rig):
     pod = rig.run(image="example/missing:1")
     reasons = (
         container["state"]["waiting"]["reason"]
-        for _, seen in kube.watch(
-            f"{rig.namespace}/pods", resourceVersion=before, timeoutSeconds=30
-        )
+        for _, seen in kube.watch(f"{rig.namespace}/pods", since=before, timeoutSeconds=30)
         for container in seen["status"].get("containerStatuses", [])
     )
     assert list(islice(reasons, 2)) == ["ErrImagePull", "ImagePullBackOff"]

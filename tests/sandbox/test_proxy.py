@@ -71,8 +71,9 @@ def test_clearing_ends_a_hang(proxy, proxied):
 
 
 def test_a_watch_streams_until_it_is_cut(kube, proxy, proxied):
+    version = kube.get(NOTES)["metadata"]["resourceVersion"]
     kube.create(NOTE)
-    events = proxied.watch(NOTES, fieldSelector="metadata.name=note")
+    events = proxied.watch(NOTES, since=version, fieldSelector="metadata.name=note")
     assert next(events)[0] == "ADDED"
     kube.patch(f"{NOTES}/note", {"data": {"text": "one\u0085line"}})
     assert next(events)[1]["data"] == {"text": "one\u0085line"}

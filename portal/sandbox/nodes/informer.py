@@ -49,9 +49,7 @@ class Informer:
         while True:
             try:
                 version = version or self._list()
-                for kind, obj in self._api.watch(
-                    self._path, resourceVersion=version, **self._selectors
-                ):
+                for kind, obj in self._api.watch(self._path, since=version, **self._selectors):
                     self._store(key_of(obj), None if kind == "DELETED" else obj)
                     version = obj["metadata"]["resourceVersion"]
             except KubeError as error:
