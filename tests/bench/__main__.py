@@ -1,4 +1,5 @@
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -19,7 +20,8 @@ from tests.bench.portal import Portal
 
 #: A measure is a function from the portal to its figures.
 MEASURES = {
-    "launch": launch.measure,
+    "launch": launch.one,
+    "burst": launch.burst,
     "visibility": visibility.measure,
     "startup": startup.measure,
     "deadlines": deadlines.measure,
@@ -43,6 +45,8 @@ def main() -> None:
 
 def measure(chosen: list[str]) -> list[report.Figure]:
     figures = []
+    # Requests are counted as ever, and one caller may send them all.
+    os.environ.update(RATE_LIMIT_READS=str(10**9), RATE_LIMIT_WRITES=str(10**9))
     print("Starting a sandbox", file=sys.stderr)
     with (
         tempfile.TemporaryDirectory(prefix="gpu-portal-bench-") as directory,

@@ -1,6 +1,7 @@
-"""The least that a launch can take: a client that creates the objects and watches the pod."""
+"""The least that launches can take: a client that creates the objects and watches the pods."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from portal.sandbox.kubeapi import KubeApi, Object
 from tests.support.waiting import eventually
@@ -8,6 +9,11 @@ from tests.support.waiting import eventually
 NAMESPACE = "floor"
 _HOME = f"/api/v1/namespaces/{NAMESPACE}"
 _CLAIMS = f"/apis/resource.k8s.io/v1/namespaces/{NAMESPACE}/resourceclaims"
+#: As many as a worker has threads. More would spend the floor's time on TLS handshakes.
+_CONNECTIONS = 16
+
+#: The objects of one workload.
+Launch = list[Object]
 
 
 class BareClient:
@@ -18,37 +24,61 @@ class BareClient:
         original = f"/api/v1/namespaces/{twin_of}"
         labels = kube.get(original)["metadata"]["labels"]
         security = {key: value for key, value in labels.items() if key.startswith("pod-security.")}
-        self._create("Namespace", {"name": NAMESPACE, "labels": security})
+        self._apply("Namespace", {"name": NAMESPACE, "labels": security})
         (quota,) = kube.get(f"{original}/resourcequotas")["items"]
-        self._create("ResourceQuota", {"name": "twin", "namespace": NAMESPACE}, spec=quota["spec"])
-        eventually(lambda: kube.get(f"{_HOME}/resourcequotas/twin")["status"].get("used"))
+        self._apply("ResourceQuota", {"name": "twin", "namespace": NAMESPACE}, spec=quota["spec"])
         eventually(lambda: kube.find(f"{_HOME}/serviceaccounts/default"))
-        # One watch serves every launch, so only the first, a warm-up, pays for opening it.
-        self._pods = kube.watch(f"{_HOME}/pods", timeoutSeconds=600)
+        self._await_empty_quota()
+        version = kube.get(f"{_HOME}/pods")["metadata"]["resourceVersion"]
+        # One watch serves every launch, so only the first pays for opening it.
+        self._pods = kube.watch(f"{_HOME}/pods", since=version, timeoutSeconds=1800)
+        self._threads = ThreadPoolExecutor(_CONNECTIONS)
 
     def close(self) -> None:
         self._pods.close()
+        self._threads.shutdown()
 
-    def launch(self, objects: list[Object]) -> None:
-        for obj in objects:
-            self._kube.create(obj)
-        self._await_pod(lambda event, pod: _is_ready(pod))
+    def launch(self, launches: list[Launch]) -> None:
+        def create(objects: Launch) -> None:
+            for obj in objects:
+                self._kube.create(obj)
 
-    def release(self, objects: list[Object]) -> None:
-        for obj in reversed(objects):
-            self._kube.delete(self._kube.path_of(obj))
-        self._await_pod(lambda event, pod: event == "DELETED")
-        eventually(lambda: not self._kube.get(_CLAIMS)["items"])
+        list(self._threads.map(create, launches))
+        self._await_pods(len(launches), lambda event, pod: _is_ready(pod))
 
-    def _await_pod(self, wanted: Callable[[str, Object], bool]) -> None:
-        if not any(wanted(event, pod) for event, pod in self._pods):
-            raise TimeoutError("The watch ended while the bare client was waiting for its pod.")
+    def release(self, launches: list[Launch]) -> None:
+        def delete(objects: Launch) -> None:
+            for obj in reversed(objects):
+                self._kube.delete(self._kube.path_of(obj))
 
-    def _create(self, kind: str, metadata: Object, **rest: Object) -> None:
-        self._kube.create({"apiVersion": "v1", "kind": kind, "metadata": metadata, **rest})
+        list(self._threads.map(delete, launches))
+        self._await_pods(len(launches), lambda event, pod: event == "DELETED")
+        eventually(lambda: not self._kube.get(_CLAIMS)["items"], timeout=120)
+        self._await_empty_quota()
+
+    def _await_empty_quota(self) -> None:
+        """A quota that lags would turn pods away, and flatter the portal."""
+
+        def is_empty() -> bool:
+            used = self._kube.get(f"{_HOME}/resourcequotas/twin")["status"].get("used", {})
+            return set(used.values()) == {"0"}
+
+        eventually(is_empty, timeout=120)
+
+    def _await_pods(self, count: int, wanted: Callable[[str, Object], bool]) -> None:
+        seen = set()
+        for event, pod in self._pods:
+            if wanted(event, pod):
+                seen.add(pod["metadata"]["uid"])
+            if len(seen) == count:
+                return
+        raise TimeoutError("The watch ended while the bare client was waiting for its pods.")
+
+    def _apply(self, kind: str, metadata: Object, **rest: Object) -> None:
+        self._kube.apply({"apiVersion": "v1", "kind": kind, "metadata": metadata, **rest})
 
 
-def rehomed(objects: list[Object]) -> list[Object]:
+def rehomed(objects: Launch) -> Launch:
     return [obj | {"metadata": obj["metadata"] | {"namespace": NAMESPACE}} for obj in objects]
 
 

@@ -1,18 +1,21 @@
 """The portal under measurement, as a tenant's script sees it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Self
+from urllib.parse import urlencode
 
 import httpx
 
 from portal.sandbox.kubeapi import Object
 from portal.sandbox.stack import Sandbox
+from tests.bench.machines import SLICE, WHOLE
 from tests.support.processes import frozen
 from tests.support.waiting import eventually
 
-PROJECT, PRODUCT = "bench", "v100-shared-8g"
+PROJECT, PRODUCT = "bench", SLICE
+BURST = 100
 LAUNCH = {
     "project": PROJECT,
     "product": PRODUCT,
@@ -34,23 +37,30 @@ class Portal:
         self._watcher = sandbox.children["watcher"]
         self.sandbox = sandbox
         self._http = http
-        self.namespace = self._open_project()
+        # With room to spare, so that a quota whose status lags turns no pod away.
+        self.namespace = self.open_project(PROJECT, dict.fromkeys([WHOLE, SLICE], 2 * BURST))
+        eventually(lambda: not self.call("GET", f"projects/{PROJECT}/")["stale"])
 
     @classmethod
     @contextmanager
     def started_in(cls, sandbox: Sandbox) -> Iterator[Self]:
-        with httpx.Client(timeout=PATIENCE) as http:
+        limits = httpx.Limits(max_connections=BURST, max_keepalive_connections=BURST)
+        with httpx.Client(timeout=PATIENCE, limits=limits) as http:
             yield cls(sandbox, http)
 
     def looking_away(self) -> AbstractContextManager[None]:
         """Freeze the watcher, which would otherwise spend processor time on others' pods."""
         return frozen(self._watcher.pid)
 
-    def preview(self, name: str) -> list[Object]:
-        return self.call("POST", "workloads/preview/", {**LAUNCH, "name": name})["objects"]
+    def preview(self, name: str, product: str) -> list[Object]:
+        body = {**LAUNCH, "name": name, "product": product}
+        return self.call("POST", "workloads/preview/", body)["objects"]
 
-    def launch(self, name: str, **fields: object) -> str:
-        return self.call("POST", "workloads/", {**LAUNCH, "name": name, **fields})["id"]
+    def launch(self, name: str, user: str = "tenant", /, **fields: object) -> str:
+        return self.call("POST", "workloads/", {**LAUNCH, "name": name, **fields}, user)["id"]
+
+    def listed(self, user: str = "tenant", /, **filters: object) -> list[Any]:
+        return self.call("GET", f"workloads/?{urlencode(filters)}", user=user)["results"]
 
     def release(self, workload: str) -> None:
         self.call("POST", f"workloads/{workload}/release/")
@@ -63,14 +73,17 @@ class Portal:
                 raise TimeoutError(f"{seen['name']} is still {seen['state']}: {seen['message']}")
             time.sleep(POLL_PAUSE)
 
-    def _open_project(self) -> str:
+    def open_project(self, slug: str, grants: Mapping[str, int], role: str = "member") -> str:
+        """Returns its namespace. `role` is the tenant's, or empty for none."""
+
         def add(path: str, **body: object) -> Any:
             return self.call("POST", path, body, user="operator")
 
-        project = add("projects/", slug=PROJECT, name="Benchmark", cluster="sandbox")
-        add(f"projects/{PROJECT}/members/", user="tenant", role="member")
-        add("grants/", project=PROJECT, product=PRODUCT, count=8)
-        eventually(lambda: not self.call("GET", f"projects/{PROJECT}/")["stale"])
+        project = add("projects/", slug=slug, name=slug.capitalize(), cluster="sandbox")
+        if role:
+            add(f"projects/{slug}/members/", user="tenant", role=role)
+        for product, count in grants.items():
+            add("grants/", project=slug, product=product, count=count)
         return project["namespace"]
 
     def call(self, method: str, path: str, body: object = None, user: str = "tenant") -> Any:

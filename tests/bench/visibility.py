@@ -1,18 +1,20 @@
 """From a change in the cluster until the workload's page, open in Chromium, shows it."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from statistics import median
 
 from playwright.sync_api import Page, sync_playwright
 
-from portal.sandbox.kubeapi import KubeApi
 from portal.sandbox.nodes.kubelet import MANUAL
+from tests.bench.machines import WHOLE
 from tests.bench.portal import Portal
 from tests.bench.report import Figure
 from tests.bench.timing import p95, rest
 from tests.support import chromium
 
-WARM_UP, CHANGES = 4, 60
+WARM_UP, CHANGES = 2, 40
 TARGET_MS = 250
 
 _STRATEGIC_PATCH = "application/strategic-merge-patch+json"
@@ -30,23 +32,21 @@ _EXPECT = """selector => {
 
 
 def measure(portal: Portal) -> list[Figure]:
-    workload = portal.launch("watched")
+    workload = portal.launch("watched", product=WHOLE)
     portal.await_state(workload, "running")
-    pods = f"/api/v1/namespaces/{portal.namespace}/pods"
-    (found,) = portal.kube.get(pods, labelSelector="app.kubernetes.io/name=watched")["items"]
-    pod = f"{pods}/{found['metadata']['name']}"
-
-    portal.kube.patch(pod, {"metadata": {"annotations": {MANUAL: "true"}}})
+    rounds = range(WARM_UP + CHANGES)
     with sync_playwright() as playwright, chromium.launch(playwright) as browser:
         page = browser.new_page()
         _open(page, portal, f"/workloads/{workload}/")
-        delays = [_flip(page, portal.kube, pod, ready=n % 2 == 1) for n in range(WARM_UP + CHANGES)]
-    portal.kube.patch(pod, {"metadata": {"annotations": {MANUAL: None}}})
+        deletions = [_delete(page, portal) for _ in rounds][WARM_UP:]
+        with _by_hand(portal):
+            flips = [_flip(page, portal, ready=n % 2 == 1) for n in rounds][WARM_UP:]
     portal.release(workload)
 
     return [
-        Figure.of("Cluster change until shown, median", median, delays[WARM_UP:]),
-        Figure.of("Cluster change until shown, p95", p95, delays[WARM_UP:], target=TARGET_MS),
+        Figure.of("Pod deleted until shown, median", median, deletions),
+        Figure.of("Pod deleted until shown, p95", p95, deletions, target=TARGET_MS),
+        Figure.of("Readiness changed until shown, p95", p95, flips, target=TARGET_MS),
     ]
 
 
@@ -58,11 +58,41 @@ def _open(page: Page, portal: Portal, path: str) -> None:
     page.wait_for_selector("#status .state.running")
 
 
-def _flip(page: Page, kube: KubeApi, pod: str, *, ready: bool) -> float:
-    """Milliseconds by the machine's wall clock, which Python and Chromium share."""
-    page.evaluate(_EXPECT, f"#status .state.{'running' if ready else 'pending'}")
+@contextmanager
+def _by_hand(portal: Portal) -> Iterator[None]:
+    """The simulated nodes leave the project's pods alone."""
+    namespace = f"/api/v1/namespaces/{portal.namespace}"
+    portal.kube.patch(namespace, {"metadata": {"annotations": {MANUAL: "true"}}})
+    yield
+    portal.kube.patch(namespace, {"metadata": {"annotations": {MANUAL: None}}})
+
+
+def _delete(page: Page, portal: Portal) -> float:
+    pod = _pod(portal)
+    # Or its replacement could be ready before there was anything to show.
+    with _by_hand(portal):
+        delay = _until_shown(page, "pending", lambda: portal.kube.delete(pod, gracePeriodSeconds=0))
+    page.wait_for_selector("#status .state.running")
+    return delay
+
+
+def _flip(page: Page, portal: Portal, *, ready: bool) -> float:
+    status = f"{_pod(portal)}/status"
     change = {"status": {"conditions": [{"type": "Ready", "status": str(ready)}]}}
+    state = "running" if ready else "pending"
+    return _until_shown(page, state, lambda: portal.kube.patch(status, change, _STRATEGIC_PATCH))
+
+
+def _pod(portal: Portal) -> str:
+    pods = f"/api/v1/namespaces/{portal.namespace}/pods"
+    (found,) = portal.kube.get(pods, labelSelector="app.kubernetes.io/name=watched")["items"]
+    return f"{pods}/{found['metadata']['name']}"
+
+
+def _until_shown(page: Page, state: str, change: Callable[[], object]) -> float:
+    """Milliseconds by the machine's wall clock, which Python and Chromium share."""
+    page.evaluate(_EXPECT, f"#status .state.{state}")
     rest()
     sent = time.time() * 1000
-    kube.patch(f"{pod}/status", change, _STRATEGIC_PATCH)
+    change()
     return page.evaluate("window.shown") - sent

@@ -1,0 +1,29 @@
+"""More simulated machines than the demo has, for two of its products."""
+
+import math
+from uuid import uuid4
+
+from portal.sandbox.kubeapi import KubeApi
+from portal.sandbox.nodes import fleet, hardware
+from portal.sandbox.nodes.cards import plugin_labels
+
+WHOLE, SLICE = "a100-80g", "v100-shared-8g"
+_CARDS, _SLICES_OF_A_CARD = 8, 4
+
+
+def add_room_for(kube: KubeApi, product: str, units: int) -> None:
+    per_node = _CARDS * (_SLICES_OF_A_CARD if product == SLICE else 1)
+    for _ in range(math.ceil(units / per_node)):
+        name = f"{product}-{uuid4().hex[:8]}"
+        if product == SLICE:
+            card = {"model": hardware.DEMO_MODEL, "memory_mib": 32768}
+            hardware.add_node(kube, name, cards=_CARDS, **card, cpu="128", memory="1Ti")
+        else:
+            hardware.add_plugin_node(
+                kube,
+                name,
+                card=fleet.A100,
+                resources={fleet.NVIDIA: _CARDS},
+                labels=plugin_labels(fleet.A100, _CARDS),
+                taints=[fleet.NVIDIA],
+            )
