@@ -46,7 +46,7 @@ def main() -> None:
 def measure(chosen: list[str]) -> list[report.Figure]:
     figures = []
     # Requests are counted as ever, and one caller may send them all.
-    os.environ.update(RATE_LIMIT_READS=str(10**9), RATE_LIMIT_WRITES=str(10**9))
+    os.environ.update(RATE_LIMIT_READS=str(10**8), RATE_LIMIT_WRITES=str(10**8))
     print("Starting a sandbox", file=sys.stderr)
     with (
         tempfile.TemporaryDirectory(prefix="gpu-portal-bench-") as directory,
