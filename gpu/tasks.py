@@ -2,8 +2,8 @@
 
 from celery import shared_task
 
-from gpu.cluster import holds
 from gpu.cluster.errors import ClusterError
+from gpu.cluster.restores import mark
 from gpu.control import (
     contention,
     deliveries,
@@ -64,7 +64,7 @@ def look_out() -> None:
 
 @shared_task(name="gpu.mark_cluster")
 def mark_cluster(cluster_id: int) -> None:
-    holds.mark(cluster_id)
+    mark(cluster_id)
 
 
 @shared_task(name="gpu.prune")

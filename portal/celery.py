@@ -24,7 +24,7 @@ class PortalTask(Task):  # type: ignore[type-arg]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Django is not set up yet when this module is imported.
-        from gpu.cluster.holds import is_held
+        from gpu.cluster.restores import is_held
 
         request_id = (self.request.headers or {}).get("request_id")
         cause = {"request_id": request_id} if request_id else {}

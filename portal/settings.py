@@ -176,11 +176,11 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "home"
-ACCOUNT_ADAPTER = "gpu.web.accounts.Accounts"
+ACCOUNT_ADAPTER = "gpu.web.signins.Accounts"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_RATE_LIMITS = {"login": f"{RATE_LIMITS['SIGN_IN']}/m/ip" if RATE_LIMITS["SIGN_IN"] else ""}
 ALLAUTH_TRUSTED_PROXY_COUNT = env.int("TRUSTED_PROXY_COUNT", 0)
-SOCIALACCOUNT_ADAPTER = "gpu.web.accounts.SingleSignOn"
+SOCIALACCOUNT_ADAPTER = "gpu.web.signins.SingleSignOn"
 OIDC_ISSUER = env.str("OIDC_ISSUER", "").rstrip("/")
 OIDC_CLIENT_ID = env.str("OIDC_CLIENT_ID") if OIDC_ISSUER else ""
 OIDC_CLIENT_SECRET = env.str("OIDC_CLIENT_SECRET", "")
@@ -198,7 +198,7 @@ REST_FRAMEWORK = {
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["gpu.api.authentication.SignedIn"],
-    "DEFAULT_THROTTLE_CLASSES": ["gpu.api.limits.PerMinute"],
+    "DEFAULT_THROTTLE_CLASSES": ["gpu.api.rate_limits.PerMinute"],
     "DEFAULT_PARSER_CLASSES": ["gpu.api.formats.JsonBody"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "gpu.api.formats.OneFormat",

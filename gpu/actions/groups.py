@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db import transaction
 
 from gpu.actions import records, wakeups
-from gpu.actions.members import admins_of, end_membership
+from gpu.actions.members import admin_memberships, end_membership
 from gpu.actions.permissions import require_project_admin
 from gpu.models import Actor, GroupRole, Membership, Project, User
 from gpu.rules.identities import highest, lower, split_groups
@@ -89,5 +89,5 @@ def _changing(actor: Actor, project_id: int) -> Iterator[Project]:
         require_project_admin(actor, project)
         yield project
         take_back(actor, project)
-        if not actor.is_staff and not admins_of(project):
+        if not actor.is_staff and not admin_memberships(project):
             raise InvalidState("This would leave the project with no admin. Make one first.")

@@ -56,7 +56,7 @@ def check_member(membership: Membership) -> None:
         raise Invalid({"role": "A robot can be a viewer or a member, and not an admin."})
 
 
-def admins_of(project: Project) -> list[int]:
+def admin_memberships(project: Project) -> list[int]:
     """The memberships of the admins who can sign in."""
     admins = project.memberships.filter(role=Role.ADMIN, user__is_active=True)
     return list(admins.values_list("pk", flat=True))
@@ -70,5 +70,5 @@ def _authorised(actor: Actor, membership: Membership) -> Project:
 
 
 def _keep_an_admin(actor: Actor, leaving: Membership) -> None:
-    if not actor.is_operator and admins_of(leaving.project) == [leaving.pk]:
+    if not actor.is_operator and admin_memberships(leaving.project) == [leaving.pk]:
         raise InvalidState("This is the project's last admin. Make someone else an admin first.")

@@ -12,7 +12,7 @@ from gpu.actions.permissions import require_operator
 from gpu.actions.records import audit
 from gpu.actions.transitions import transition
 from gpu.cluster.comparison import Report, compare
-from gpu.cluster.holds import is_held
+from gpu.cluster.restores import is_held
 from gpu.models import (
     Actor,
     Cluster,

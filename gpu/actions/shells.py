@@ -5,7 +5,6 @@ import asyncio
 from django.conf import settings
 
 from gpu.actions import records
-from gpu.actions.logs import check_worker
 from gpu.actions.visitors import briefly
 from gpu.cluster.errors import ClusterError
 from gpu.cluster.runs import LiveRun
@@ -40,7 +39,7 @@ def require_owner(actor: Actor, workload: Workload) -> None:
 
 def require_container(workload: Workload, worker: int) -> None:
     """All that can be told without asking the cluster."""
-    check_worker(workload, worker)
+    workload.definition.check_worker(worker)
     if workload.kind == Kind.VM:
         raise InvalidState("A virtual machine is reached by SSH. Its page has the command.")
     if not workload.is_active:

@@ -8,13 +8,13 @@ from django.shortcuts import get_object_or_404
 from django.urls import URLPattern, path, reverse
 
 from gpu.actions.clusters import delete_cluster, save_cluster, try_connection
-from gpu.actions.doctor import configure_cluster, examine_cluster
 from gpu.admin.base import ActionAdmin, actor_of
 from gpu.admin.site import site
 from gpu.clusterconfig.parts import PARTS
 from gpu.clusterconfig.sharing import PLUGIN_NAMESPACE
 from gpu.models import Actor, Cluster
 from gpu.models.fields import WriteOnly
+from gpu.queries.doctor import configure_cluster, examine_cluster
 from gpu.rules.refusals import Refusal
 
 

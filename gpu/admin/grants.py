@@ -6,11 +6,11 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from gpu.actions.grants import grant_gpus, revoke_grant
-from gpu.actions.impact import revoked
 from gpu.actions.requests import renew_grant
 from gpu.admin.impact import PreviewingAdmin, confirm
 from gpu.admin.site import site
 from gpu.models import Actor, Grant
+from gpu.queries.impact import revoked
 
 
 @admin.register(Grant, site=site)

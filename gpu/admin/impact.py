@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from django.db import models
 from django.http import HttpRequest, HttpResponse
 
-from gpu.actions.impact import Impact, preview_grants
 from gpu.admin.base import ActionAdmin, actor_of
 from gpu.models import Grant
+from gpu.queries.impact import Impact, preview_grants
 from gpu.rules.refusals import InvalidState
 
 M = TypeVar("M", bound=models.Model)

@@ -7,7 +7,7 @@ from django.http import HttpRequest
 
 from gpu.models import NodeStatus
 from gpu.models.nodes import workloads_on
-from gpu.models.overview import overview, unseen
+from gpu.queries.overview import overview, unseen
 
 NODES_A_PAGE = 24
 

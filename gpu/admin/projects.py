@@ -7,7 +7,6 @@ from django.http import HttpRequest
 from django.template.loader import render_to_string
 
 from gpu.actions.grants import grant_gpus, revoke_grant
-from gpu.actions.impact import revoked
 from gpu.actions.members import remove_member, save_member
 from gpu.actions.projects import delete_project, save_project
 from gpu.admin.archiving import Archiving
@@ -17,6 +16,7 @@ from gpu.admin.site import site
 from gpu.models import Actor, Grant, Membership, Project
 from gpu.models.accounts import entitlements_of
 from gpu.models.time_limits import TIME_LIMITS
+from gpu.queries.impact import revoked
 from gpu.rules.refusals import InvalidState, Refusal
 
 

@@ -8,12 +8,12 @@ from django.db.models import Case, QuerySet, When
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from gpu.actions.impact import preview_grants
 from gpu.actions.requests import approve_request, deny_request, proposed_grant
 from gpu.admin.base import ActionAdmin, MomentField, actor_of
 from gpu.admin.site import site
 from gpu.models import GrantRequest
 from gpu.models.accounts import entitlements_of
+from gpu.queries.impact import preview_grants
 from gpu.rules.refusals import Refusal
 
 

@@ -5,11 +5,11 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 
-from gpu.actions.usage_reports import choose_days, table_of
 from gpu.admin.base import ActionAdmin
 from gpu.admin.site import site
 from gpu.models import Hold
-from gpu.models.usage_reports import Grouping
+from gpu.queries.usage import Grouping
+from gpu.queries.usage_tables import choose_days, table_of
 
 _COLUMNS = (
     *("workload", "project", "member", "product", "units"),

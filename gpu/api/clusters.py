@@ -8,7 +8,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from gpu.actions.clusters import save_cluster
-from gpu.actions.doctor import configure_cluster, examine_cluster
 from gpu.actions.permissions import require_operator
 from gpu.actions.products import discover_products
 from gpu.api.base import PAGING, SLUG, Resource, assign, one_page
@@ -17,7 +16,8 @@ from gpu.api.products import Proposal
 from gpu.clusterconfig.parts import PARTS
 from gpu.models import Cluster
 from gpu.models.fields import choices
-from gpu.models.overview import why_no_nodes
+from gpu.queries.doctor import configure_cluster, examine_cluster
+from gpu.queries.overview import why_no_nodes
 from gpu.rules.states import QuotaMode
 
 

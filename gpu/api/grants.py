@@ -7,13 +7,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from gpu.actions.grants import grant_gpus, revoke_grant
-from gpu.actions.impact import revoked
 from gpu.actions.permissions import require_operator
 from gpu.actions.requests import renew_grant
 from gpu.api.base import NUMBER, PAGING, Resource, assign
 from gpu.api.fields import Input, Moment, named, project_named
 from gpu.api.impact import ImpactSerializer, show_impact
 from gpu.models import Grant, Product
+from gpu.queries.impact import revoked
 
 
 class GrantSerializer(serializers.ModelSerializer[Grant]):

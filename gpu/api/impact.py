@@ -4,9 +4,9 @@ from typing import Any
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from gpu.actions.impact import preview_grants
 from gpu.api.base import one_page
 from gpu.models import Actor, Grant
+from gpu.queries.impact import preview_grants
 
 
 class AffectedSerializer(serializers.Serializer[Any]):

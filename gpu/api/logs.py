@@ -14,12 +14,12 @@ from rest_framework.authentication import get_authorization_header
 from rest_framework.decorators import action
 from rest_framework.request import Request
 
-from gpu.actions.following import End, Follower, Notice, Text
-from gpu.actions.logs import DEFAULT_LINES, MAX_LINES, check_worker, read_log, read_whole_log
 from gpu.actions.visitors import Visitor
 from gpu.api.base import UUID, Resource
 from gpu.api.fields import Input
 from gpu.models import Workload
+from gpu.queries.log_following import End, LogFollower, Notice, Text
+from gpu.queries.logs import DEFAULT_LINES, MAX_LINES, read_log, read_whole_log
 from gpu.rules.logs import Cursor
 from gpu.rules.refusals import Invalid, Problems
 
@@ -97,12 +97,12 @@ class Logs(Resource[Workload]):
         query.is_valid(raise_exception=True)
         return dict(query.validated_data)
 
-    def _follower(self, workload: Workload, query: dict[str, Any]) -> Follower:
+    def _follower(self, workload: Workload, query: dict[str, Any]) -> LogFollower:
         worker = query.get("worker")
-        check_worker(workload, worker)
+        workload.definition.check_worker(worker)
         token = get_authorization_header(self.request).decode("latin-1").partition(" ")[2].strip()
         visitor = Visitor(token, self.request.session.session_key or "")
-        return Follower(
+        return LogFollower(
             visitor, workload, worker=worker, tail=query["tail"], after=query.get("after")
         )
 
@@ -115,7 +115,7 @@ def _streamed(content: AsyncIterator[Any], content_type: str) -> StreamingHttpRe
     return StreamingHttpResponse(content, content_type, headers=headers)
 
 
-async def _as_text(follower: Follower) -> AsyncIterator[str]:
+async def _as_text(follower: LogFollower) -> AsyncIterator[str]:
     gap = ""
     async with aclosing(follower.events()) as events:
         async for event in events:
@@ -128,7 +128,7 @@ async def _as_text(follower: Follower) -> AsyncIterator[str]:
                     gap = ""
 
 
-async def _as_events(follower: Follower) -> AsyncIterator[str]:
+async def _as_events(follower: LogFollower) -> AsyncIterator[str]:
     yield "retry: 1000\n\n"
     async with aclosing(follower.events()) as events:
         async for event in events:

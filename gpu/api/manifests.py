@@ -4,12 +4,12 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from gpu.actions.manifests import ManifestCheck, check_manifest
 from gpu.api.base import Resource
 from gpu.api.fields import Input, Text, project_named
 from gpu.manifests.findings import Code, Finding
 from gpu.manifests.text import MAX_BYTES
 from gpu.models import Workload
+from gpu.queries.manifests import ManifestCheck, check_manifest
 
 
 class Manifest(Input):

@@ -14,7 +14,7 @@ from gpu.api.base import Resource
 from gpu.api.clusters import ClusterSerializer
 from gpu.models import Cluster, NodeStatus
 from gpu.models.nodes import workloads_on
-from gpu.models.overview import overview
+from gpu.queries.overview import overview
 from gpu.rules.occupancy import Holder
 
 Plain = serializers.Serializer[Any]

@@ -12,7 +12,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework import exceptions
 
-from gpu.api.limits import spend_anonymously
+from gpu.api.rate_limits import spend_anonymously
 from gpu.rules import refusals
 
 logger = logging.getLogger(__name__)

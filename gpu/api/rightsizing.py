@@ -12,7 +12,7 @@ from gpu.api.base import UUID, Resource, one_page
 from gpu.api.fields import Input, named, project_named
 from gpu.api.workload_schemas import WorkloadSerializer
 from gpu.models import Cluster, Project, Workload
-from gpu.models.rightsizing import Advice, Suggestion, advise
+from gpu.queries.rightsizing import Advice, Suggestion, advise
 
 
 class SuggestionSerializer(serializers.Serializer[Suggestion]):

@@ -16,7 +16,7 @@ from gpu.api import (
     logs,
     manifests,
     members,
-    metrics,
+    metrics_sources,
     notices,
     onboarding,
     overview,
@@ -64,7 +64,7 @@ router.register("usage", usage.Usage, "api-usage")
 router.register("ledger", ledger.Ledger, "api-ledger")
 router.register("prices", prices.Prices, "api-price")
 router.register("budgets", budgets.Budgets, "api-budget")
-router.register("metrics-sources", metrics.MetricsSources, "api-metrics-source")
+router.register("metrics-sources", metrics_sources.MetricsSources, "api-metrics-source")
 router.register("", utilisation.Utilisation, "api-utilisation")
 router.register("", rightsizing.RightSizing, "api-right-sizing")
 router.register("tokens", tokens.Tokens, "api-token")

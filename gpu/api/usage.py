@@ -13,7 +13,7 @@ from gpu.api.fields import Moment, named, project_named
 from gpu.api.prices import Money
 from gpu.models import Hold, Product
 from gpu.models.ledger import HoldQuerySet
-from gpu.models.usage_reports import HOURS, Grouping, Line, report
+from gpu.queries.usage import HOURS, Grouping, Line, report
 from gpu.rules.periods import typed_month
 from gpu.rules.refusals import Problems
 from gpu.sheets.writing import CSV, to_csv

@@ -11,7 +11,7 @@ from gpu.actions.permissions import require_operator
 from gpu.api.base import SLUG, UUID, Resource
 from gpu.api.fields import Input, named, project_named
 from gpu.models import Cluster, Run, Workload
-from gpu.models.utilisation import (
+from gpu.queries.utilisation import (
     PERIODS,
     USUAL,
     History,

@@ -14,13 +14,13 @@ from gpu.actions import lifecycle
 from gpu.actions.drafts import LaunchRequest, manifest_of
 from gpu.actions.launches import launch_again, launch_workload
 from gpu.actions.leases import extend_lease, snooze_workload
-from gpu.actions.previews import preview_launch
-from gpu.actions.prospects import prospect_of
 from gpu.api import workload_schemas as schemas
 from gpu.api.base import PAGING, UUID, Resource
 from gpu.api.fields import Input, named, project_named
 from gpu.models import Product, Workload
 from gpu.models.fields import choices
+from gpu.queries.previews import preview_launch
+from gpu.queries.prospects import prospect_of
 from gpu.rules.refusals import Invalid
 from gpu.rules.states import State
 from gpu.rules.yamltext import to_yaml

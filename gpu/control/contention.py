@@ -8,10 +8,10 @@ from django.db.models import F, Q, Value
 from django.db.models.functions import Coalesce, NullIf
 
 from gpu.actions import wakeups
-from gpu.actions.contention import contention_for
 from gpu.control.locks import exclusive
 from gpu.control.reclaim import reclaim
 from gpu.models import Product, Workload
+from gpu.queries.contention import contention_for
 from gpu.rules.contention import Contention
 from gpu.rules.forecast import forecast
 from gpu.rules.idleness import IdlePolicy, IdleTerms

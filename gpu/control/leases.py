@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from gpu.actions.lifecycle import end_workload, locked
 from gpu.actions.stop_warnings import warn_of_stop
-from gpu.control.records import update_run
+from gpu.control.runs import update_run
 from gpu.models import Run, Workload
 from gpu.rules.diagnosis import Scene
 from gpu.rules.diagnosis.containers import container_of

@@ -9,7 +9,7 @@ from gpu.actions import wakeups
 from gpu.actions.lifecycle import end_workload, locked
 from gpu.actions.stop_warnings import warn_of_stop
 from gpu.cluster.apps import kernels_busy
-from gpu.control.records import update_run
+from gpu.control.runs import update_run
 from gpu.models import Workload
 from gpu.rules.contention import Contention, Holder
 from gpu.rules.durations import roughly

@@ -6,7 +6,7 @@ from django.db.models import Q
 
 from gpu.actions import wakeups
 from gpu.actions.transitions import transition
-from gpu.cluster.holds import is_held
+from gpu.cluster.restores import is_held
 from gpu.models import Cluster, Workload
 from gpu.rules.restores import ON_HOLD
 from gpu.rules.states import Reason, State

@@ -14,7 +14,7 @@ from gpu.actions.transitions import storable, transition
 from gpu.cluster.errors import ClusterError
 from gpu.cluster.runs import LiveRun, LogRequest
 from gpu.control.ledger import close_run, note_live_read
-from gpu.control.records import note_commit, note_pods, update_run
+from gpu.control.runs import note_commit, note_pods, update_run
 from gpu.models import Workload
 from gpu.rules.controllers import DISK_KIND
 from gpu.rules.diagnosis import diagnose_cleanup

@@ -10,7 +10,7 @@ from gpu.actions import wakeups
 from gpu.actions.lifecycle import end_workload
 from gpu.actions.transitions import transition
 from gpu.control.leases import has_lease_begun, start_lease
-from gpu.control.records import note_pods, update_run
+from gpu.control.runs import note_pods, update_run
 from gpu.models import Run, Workload
 from gpu.rules import controllers
 from gpu.rules.diagnosis import Scene, diagnose, job_outcome

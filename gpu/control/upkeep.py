@@ -8,7 +8,7 @@ from django.utils import timezone
 from gpu.actions.lifecycle import end_workload
 from gpu.cluster.errors import ClusterError
 from gpu.cluster.runs import LiveRun
-from gpu.control.records import note_commit, note_pods, update_run
+from gpu.control.runs import note_commit, note_pods, update_run
 from gpu.rules import controllers
 from gpu.rules.diagnosis import Scene, job_outcome
 from gpu.rules.objects import Obj, dig, name_of, uid_of

@@ -11,10 +11,10 @@ from gpu.actions.shells import Simulated
 from gpu.actions.visitors import NotSignedIn, keep_checking
 from gpu.cluster.apps import Target
 from gpu.cluster.errors import ClusterError
-from gpu.gateway import admission, headers
+from gpu.gateway import entry, headers
 from gpu.gateway.activity import Activity
+from gpu.gateway.answers import Trouble
 from gpu.gateway.calls import Call, until_one_ends
-from gpu.gateway.notices import Trouble
 from gpu.gateway.pool import Pool
 from gpu.gateway.relay import relay_request, relay_socket
 from gpu.models import Workload
@@ -25,20 +25,20 @@ from gpu.rules.states import ACTIVE, State
 
 class Proxy:
     def __init__(self, activity: Activity) -> None:
-        self._activity, self._doorkeeper, self._pool = activity, admission.Doorkeeper(), Pool()
+        self._activity, self._doorkeeper, self._pool = activity, entry.Doorkeeper(), Pool()
 
     async def serve(self, call: Call, workload_id: UUID) -> None:
         if not call.target.startswith("/"):
             raise Invalid({"path": "A path starts with a slash."})
         if call.path == ENTRANCE:
-            return await admission.enter(call, workload_id)
+            return await entry.enter(call, workload_id)
         try:
-            claim = admission.Claim.of(call, workload_id)
-            admission.require_origin(call, origin_of(workload_id), by_cookie=not claim.token)
+            claim = entry.Claim.of(call, workload_id)
+            entry.require_origin(call, origin_of(workload_id), by_cookie=not claim.token)
             welcome = await self._doorkeeper.admit(claim)
         except NotSignedIn:
             if call.wants_page and not call.bearer:
-                return await admission.send_to_portal(call, workload_id)
+                return await entry.send_to_portal(call, workload_id)
             raise
         workload, target = welcome.workload, _reachable(welcome)
         try:
@@ -71,7 +71,7 @@ class Proxy:
                 await relay_request(call, client, passed, on_progress)
 
 
-def _reachable(welcome: admission.Welcome) -> Target:
+def _reachable(welcome: entry.Welcome) -> Target:
     workload = welcome.workload
     if settings.SIMULATED_NODES and workload.state == State.RUNNING:
         raise Simulated(

@@ -12,8 +12,8 @@ from django.http.request import split_domain_port
 
 from gpu.actions.visitors import NotFound
 from gpu.gateway.activity import Activity
+from gpu.gateway.answers import Trouble, refuse
 from gpu.gateway.calls import App, Call, Message, Receive, Send
-from gpu.gateway.notices import Trouble, refuse
 from gpu.gateway.proxy import Proxy
 from gpu.gateway.shells import serve_shell
 from gpu.rules.refusals import Refusal

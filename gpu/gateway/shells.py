@@ -14,8 +14,8 @@ from gpu.actions.visitors import Visitor, briefly, keep_checking, visible_worklo
 from gpu.cluster.errors import ClusterError
 from gpu.cluster.shells import Shell, open_shell
 from gpu.gateway.activity import Activity
-from gpu.gateway.admission import require_origin
 from gpu.gateway.calls import Call, until_one_ends
+from gpu.gateway.entry import require_origin
 from gpu.models import Actor, Workload
 from gpu.rules.refusals import Invalid, Refusal
 

@@ -11,8 +11,8 @@ from gpu.manifests.asks import ask_of
 from gpu.manifests.catalog import Catalog
 from gpu.manifests.fields import Fields, fields_of
 from gpu.manifests.findings import Code, Finding, Unfit, in_order, quoted
-from gpu.manifests.leftovers import leftovers
 from gpu.manifests.objects import Subject, objects_in, subject_of
+from gpu.manifests.omissions import omissions
 from gpu.manifests.parsing import parse
 from gpu.manifests.process import Process
 from gpu.manifests.products import choose
@@ -75,7 +75,7 @@ def _translate(subject: Subject, catalog: Catalog, product: str) -> Translation:
     given = Process(catalog.render(offer, name, replace(definition, env={})).container).env
     env = {key: value for key, value in process.env.items() if given.get(key) != value}
     typed = {key: value for key, value in (fields.typed | {"env": env}).items() if value != {}}
-    left = leftovers(subject, catalog.render(offer, name, definition))
+    left = omissions(subject, catalog.render(offer, name, definition))
     return Translation(
         offer, name, typed, fields.lines, in_order([*renamed, *process.notes, *left])
     )

@@ -1,5 +1,6 @@
 """Data, its constraints, and who may see what."""
 
+from gpu.models.apps import AppPass
 from gpu.models.audit import AuditEvent
 from gpu.models.budgets import Budget
 from gpu.models.caps import MemberCap
@@ -9,10 +10,9 @@ from gpu.models.grants import Grant
 from gpu.models.groups import Exclusion, GroupRole
 from gpu.models.images import ReadyImage
 from gpu.models.ledger import Hold
-from gpu.models.metrics import MetricsSource, MetricsStatus
+from gpu.models.metrics_sources import MetricsSource, MetricsStatus
 from gpu.models.nodes import NodeStatus
 from gpu.models.notices import Mute, Notice, Notification
-from gpu.models.passes import AppPass
 from gpu.models.prices import Price
 from gpu.models.products import Product
 from gpu.models.projects import Membership, NamespaceStatus, Project

@@ -9,7 +9,7 @@ from gpu.rules import quantities
 from gpu.rules.images import parse_image
 from gpu.rules.mounts import Mount, clean_mounts
 from gpu.rules.offers import Offer
-from gpu.rules.refusals import BadValue, Problems
+from gpu.rules.refusals import BadValue, Invalid, Problems
 from gpu.rules.sources import Source, clean_source
 from gpu.rules.sshkeys import clean_ssh_keys
 from gpu.rules.states import Kind
@@ -103,6 +103,10 @@ class Definition:
     def secrets(self) -> set[str]:
         """The project secrets whose values go into its container."""
         return {*self.secret_env.values(), self.source["secret"] if self.source else ""} - {""}
+
+    def check_worker(self, worker: int | None) -> None:
+        if worker is not None and not 0 <= worker < self.workers:
+            raise Invalid({"worker": f"Its workers are numbered from 0 to {self.workers - 1}."})
 
 
 _COMMON = ("image", "gpus", "cpu", "memory", "max_wait", "grace_period", "lease")

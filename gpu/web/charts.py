@@ -7,7 +7,7 @@ from typing import Any
 from django.http import HttpRequest
 
 from gpu.models import MetricsSource, Workload
-from gpu.models.utilisation import PERIODS, History, Period, Step, history_of_workload
+from gpu.queries.utilisation import PERIODS, History, Period, Step, history_of_workload
 from gpu.rules.charts import Chart, Layer
 
 _GIB = 1024

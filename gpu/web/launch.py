@@ -12,10 +12,10 @@ from gpu.actions.drafts import LaunchRequest
 from gpu.actions.launches import launch_again, launch_workload
 from gpu.actions.lifecycle import edit_workload
 from gpu.actions.permissions import require_launcher, require_manager
-from gpu.actions.previews import preview_launch
-from gpu.actions.prospects import prospect_for
 from gpu.actions.requests import request_gpus
 from gpu.models import Actor, Project, Workload
+from gpu.queries.previews import preview_launch
+from gpu.queries.prospects import prospect_for
 from gpu.rules.definitions import Definition
 from gpu.rules.refusals import Paused, QuotaExceeded, Refusal
 from gpu.rules.states import Kind

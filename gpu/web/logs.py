@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHt
 from django.shortcuts import render
 from django.utils.http import content_disposition_header
 
-from gpu.actions.logs import read_log, read_whole_log
+from gpu.queries.logs import read_log, read_whole_log
 from gpu.rules.refusals import Refusal, Unavailable
 from gpu.web.context import find_workload
 

@@ -8,11 +8,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from gpu.actions.drafts import LaunchRequest
-from gpu.actions.manifests import check_manifest
 from gpu.actions.permissions import require_launcher
 from gpu.manifests.findings import Code, Finding, Unfit, in_order
 from gpu.manifests.text import MAX_BYTES, decode
 from gpu.models import Product
+from gpu.queries.manifests import check_manifest
 from gpu.rules.definitions import Definition
 from gpu.rules.states import Kind
 from gpu.web.cards import cards_of

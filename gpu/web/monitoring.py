@@ -18,7 +18,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
 from gpu.models import ClusterStatus, Delivery, Grant, Marker, Restore, Workload
-from gpu.models.attention import needs_attention
+from gpu.queries.attention import needs_attention
 
 
 @require_safe

@@ -2,7 +2,6 @@ from allauth.account import views as account
 from django.urls import path, re_path
 
 from gpu.web import (
-    accounts,
     apps,
     groups,
     health,
@@ -18,6 +17,7 @@ from gpu.web import (
     requests,
     robots,
     secrets,
+    signins,
     streams,
     tokens,
     usage,
@@ -82,12 +82,12 @@ urlpatterns = [
     path("accounts/login/", account.login, name="account_login"),
     path("accounts/logout/", account.logout, name="account_logout"),
     path("accounts/inactive/", account.account_inactive, name="account_inactive"),
-    path("accounts/password/", accounts.password_change, name="account_change_password"),
-    path("accounts/password/set/", accounts.password_set, name="account_set_password"),
-    path("accounts/sso/", accounts.start, name="provider-start"),
+    path("accounts/password/", signins.password_change, name="account_change_password"),
+    path("accounts/password/set/", signins.password_set, name="account_set_password"),
+    path("accounts/sso/", signins.start, name="provider-start"),
     re_path(
         "^accounts/(?P<provider_id>sso)/callback/$",
-        accounts.callback,
+        signins.callback,
         name="openid_connect_callback",
     ),
     path("healthz", health.alive, name="healthz"),

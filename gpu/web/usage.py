@@ -2,9 +2,9 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from gpu.actions.usage_reports import choose_days, table_of
 from gpu.models.budgets import standing_of
-from gpu.models.usage_reports import Grouping
+from gpu.queries.usage import Grouping
+from gpu.queries.usage_tables import choose_days, table_of
 from gpu.web.context import find_project, in_project
 
 _TABLES = (Grouping.PRODUCT, Grouping.MEMBER, Grouping.MONTH)

@@ -10,8 +10,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 from gpu.actions.permissions import require_manager, require_operator
 from gpu.actions.rightsizing import check_switch, switch_workload
 from gpu.models import Cluster, MetricsSource, Product, Project, Run, Workload
-from gpu.models.rightsizing import advise
-from gpu.models.utilisation import USUAL, History, Sums, history_of
+from gpu.queries.rightsizing import advise
+from gpu.queries.utilisation import USUAL, History, Sums, history_of
 from gpu.rules.refusals import Refusal
 from gpu.web.charts import charts_of_many, charts_of_workload, period_of, source_of
 from gpu.web.context import actor_of, find_project, find_workload, in_project

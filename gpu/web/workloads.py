@@ -14,8 +14,8 @@ from gpu.actions.drafts import manifest_of
 from gpu.actions.leases import snoozes_left
 from gpu.actions.lifecycle import release_workload, start_workload, stop_workload
 from gpu.actions.permissions import require_manager
-from gpu.actions.prospects import prospect_of
 from gpu.models import Workload
+from gpu.queries.prospects import prospect_of
 from gpu.rules.refusals import Paused, QuotaExceeded
 from gpu.rules.states import FINISHED, State
 from gpu.rules.yamltext import to_yaml

@@ -9,7 +9,7 @@ from typing import TextIO
 from gpu.rules.states import Reason, State
 from portal.client.api import Api, Json, patiently
 from portal.client.errors import Exit, Unavailable
-from portal.client.following import follow_log
+from portal.client.log_following import follow_log
 from portal.client.signals import Signalled, Signals
 from portal.client.terminal import print_json, say
 

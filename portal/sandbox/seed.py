@@ -13,12 +13,12 @@ from django.db import transaction
 
 def main(directory: Path) -> None:
     django.setup()
-    from portal.sandbox.contents import accounts, cluster, history, metrics, samples
+    from portal.sandbox.contents import accounts, cluster, history, metrics_sources, samples
 
     accounts.ensure(directory / "accounts.json")
     sandbox = cluster.register(Path(os.environ["SANDBOX_KUBECONFIG"]))
     if prometheus := os.environ.get("SANDBOX_PROMETHEUS"):
-        metrics.connect(sandbox, prometheus)
+        metrics_sources.connect(sandbox, prometheus)
     if os.environ.get("SANDBOX_SAMPLES") == "1" and not sandbox.projects.exists():
         with transaction.atomic():
             samples.add(sandbox)

@@ -20,7 +20,7 @@ from gpu.models import (
     Run,
     Workload,
 )
-from gpu.models.capacity import Supply, supply_of
+from gpu.queries.capacity import Supply, supply_of
 from gpu.rules.occupancy import Holder, NodeUse, Pool
 from tests.support.builders import SLICE, offer_of
 from tests.support.cast import SYSTEM

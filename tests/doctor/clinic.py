@@ -5,11 +5,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from gpu.actions.clusters import save_cluster
-from gpu.actions.doctor import configure_cluster, examine_cluster
 from gpu.actions.grants import grant_gpus
 from gpu.actions.projects import save_project
 from gpu.clusterconfig import namespaces, rbac
 from gpu.models import Cluster, Grant, Project
+from gpu.queries.doctor import configure_cluster, examine_cluster
 from portal.sandbox.nodes import hardware
 from portal.sandbox.nodes.cards import plugin_labels
 from portal.sandbox.nodes.fleet import NVIDIA, T4

@@ -8,7 +8,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from gpu.doctor import CHECKS
-from gpu.integrations.names import resolves
+from gpu.integrations.dns import resolves
 from portal.sandbox.stack import Sandbox
 from tests.support.lab import client_for, ok
 from tests.support.waiting import eventually

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from portal.client.following import events_in
+from portal.client.log_following import events_in
 from tests.support.lab import client_for, ok
 
 pytestmark = pytest.mark.slow

@@ -25,7 +25,7 @@ from gpu.models import (
 )
 from gpu.models.restores import standing
 from gpu.rules.notices import Topic
-from tests.support.holds import held
+from tests.support.ledger import held
 from tests.support.routes import ROBOT, W
 
 

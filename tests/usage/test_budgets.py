@@ -4,15 +4,15 @@ from zoneinfo import ZoneInfo
 import pytest
 from django.utils import timezone
 
-from gpu.actions.prospects import prospect_of
 from gpu.control.budgets import projects_to_review
 from gpu.control.ledger import note_live_read
 from gpu.models import Budget, Workload
+from gpu.queries.prospects import prospect_of
 from gpu.rules.diagnosis import Scene
 from gpu.rules.periods import month_of
 from tests.support.admin import change_url, errors, submit
 from tests.support.builders import IMAGE, offer_of
-from tests.support.holds import held
+from tests.support.ledger import held
 from tests.usage.pods import pod
 
 

@@ -10,7 +10,7 @@ from gpu.models import ClusterStatus, Hold, Run, Workload
 from gpu.models.ledger import backfill
 from gpu.rules.diagnosis import Scene
 from tests.support.builders import offer_of
-from tests.support.holds import held
+from tests.support.ledger import held
 from tests.support.scenes import NOW
 from tests.usage.pods import exited, pod
 

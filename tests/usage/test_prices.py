@@ -2,7 +2,7 @@ import pytest
 
 from gpu.models import AuditEvent, Price
 from tests.support.admin import errors, submit
-from tests.support.holds import held
+from tests.support.ledger import held
 
 
 def post(cast, amount, **fields):

@@ -12,9 +12,9 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from gpu.models import Hold, Price, Project, User
-from gpu.models.usage_reports import Grouping, report
+from gpu.queries.usage import Grouping, report
 from tests.support.builders import offer_of
-from tests.support.holds import at, held
+from tests.support.ledger import at, held
 
 HOUR = timedelta(hours=1)
 

@@ -11,7 +11,7 @@ from gpu.rules.ledger import spans_in
 from gpu.rules.periods import month_of, typed_days, typed_month
 from gpu.rules.refusals import Invalid
 from tests.support.builders import definition
-from tests.support.holds import at
+from tests.support.ledger import at
 from tests.support.scenes import NOW, obj
 from tests.usage.pods import exited, pod, running
 

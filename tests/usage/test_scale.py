@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from gpu.control.budgets import projects_to_review, review
 from gpu.models import Budget, NamespaceStatus, Price, Project
-from tests.support.holds import held
+from tests.support.ledger import held
 
 PROJECTS, INTERVALS = 500, 200_000
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from gpu.actions.metrics import save_source
+from gpu.actions.metrics_sources import save_source
 from gpu.models import Actor, MetricsSource, Run, Workload
 from gpu.models.readings import add_readings
 from gpu.rules.buckets import HOUR, SIX_HOURS, tally

@@ -14,8 +14,8 @@ from gpu.control.locks import exclusive
 from gpu.control.readings import collect
 from gpu.integrations import outbound
 from gpu.models import MetricsSource, MetricsStatus, Reading, Run
-from gpu.models.attention import needs_attention
 from gpu.models.readings import prune_readings
+from gpu.queries.attention import needs_attention
 from gpu.rules.buckets import HOUR, SIX_HOURS
 from portal.sandbox.nodes.exporters import exposition
 from portal.sandbox.programs import PROMETHEUS

@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from gpu.models import Run, Workload
-from gpu.models.utilisation import PERIODS
+from gpu.queries.utilisation import PERIODS
 from tests.utilisation.scenes import TURNS, card, measured, running
 
 approx = partial(pytest.approx, abs=0.05)

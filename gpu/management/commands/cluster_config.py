@@ -2,11 +2,11 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from gpu.actions.doctor import configure_cluster
 from gpu.clusterconfig.parts import PARTS
 from gpu.clusterconfig.sharing import PLUGIN_NAMESPACE
 from gpu.management.promoted import MISUSED, ClusterCommand
 from gpu.models import Actor
+from gpu.queries.doctor import configure_cluster
 from gpu.rules.refusals import Refusal
 
 

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from portal.client import credentials
 from portal.client.api import PATIENCE, Api
-from portal.client.following import MAX_LINES, follow_log
+from portal.client.log_following import MAX_LINES, follow_log
 from portal.client.lookup import find_workload
 from portal.client.options import add_workload
 

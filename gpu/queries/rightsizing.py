@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from gpu.models.clusters import Cluster
 from gpu.models.grants import Grant
-from gpu.models.metrics import MetricsSource
+from gpu.models.metrics_sources import MetricsSource
 from gpu.models.products import Product
 from gpu.models.readings import Reading
 from gpu.models.workloads import Workload

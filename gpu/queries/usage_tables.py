@@ -1,4 +1,4 @@
-"""What the project's and the operator's pages of usage have in common. It changes nothing."""
+"""What the project's and the operator's pages of usage have in common."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from gpu.models import Hold, Project
-from gpu.models.usage_reports import Grouping, Line, report, total_of
+from gpu.queries.usage import Grouping, Line, report, total_of
 from gpu.rules.periods import Days, month_of, month_with, typed_days
 from gpu.rules.refusals import Invalid
 

@@ -6,10 +6,10 @@ from gpu.actions.admission import judge
 from gpu.actions.drafts import LaunchRequest, check_name_is_free, draft, manifest_of
 from gpu.actions.mounts import check_volumes
 from gpu.actions.permissions import require_launcher
-from gpu.actions.prospects import Prospect, prospect_for
 from gpu.cluster.client import connect
 from gpu.cluster.errors import ClusterError
 from gpu.models import Actor, Workload
+from gpu.queries.prospects import Prospect, prospect_for
 from gpu.rules.objects import Obj
 from gpu.rules.refusals import NameTaken
 from gpu.rules.states import Reason

@@ -1,4 +1,4 @@
-"""What a cluster needs, and how far it is from that. Neither changes anything."""
+"""What a cluster needs, and how far it is from that."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from gpu.cluster.survey import survey
 from gpu.clusterconfig.parts import Config, configure
 from gpu.doctor import Report, examine
 from gpu.doctor.facts import Apps
-from gpu.integrations.names import resolves
+from gpu.integrations.dns import resolves
 from gpu.models import Actor, Cluster
 from gpu.models.plans import plan_of
 

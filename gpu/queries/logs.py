@@ -7,23 +7,17 @@ from gpu.cluster.errors import ClusterError
 from gpu.cluster.logs import whole_log
 from gpu.cluster.runs import LiveRun, LogRequest
 from gpu.models import Run, Workload
-from gpu.rules.refusals import Invalid, InvalidState, Unavailable
+from gpu.rules.refusals import InvalidState, Unavailable
 
 DEFAULT_LINES = 1000
 MAX_LINES = 10_000
 MAX_BYTES = 2**20
 
 
-def check_worker(workload: Workload, worker: int | None) -> None:
-    workers = workload.definition.workers
-    if worker is not None and not 0 <= worker < workers:
-        raise Invalid({"worker": f"Its workers are numbered from 0 to {workers - 1}."})
-
-
 def read_log(
     workload: Workload, tail: int = DEFAULT_LINES, worker: int | None = None, previous: bool = False
 ) -> str:
-    check_worker(workload, worker)
+    workload.definition.check_worker(worker)
     run = workload.run
     if run is None:
         return ""
@@ -45,7 +39,7 @@ def read_whole_log(
     run = workload.run
     if run is None or _is_kept(run) or not run.may_have_pods:
         return read_log(workload, MAX_LINES, worker, previous)
-    check_worker(workload, worker)
+    workload.definition.check_worker(worker)
     live = LiveRun(workload)
     with _asking():
         # The last line shows which log is meant, and that it can be read, before a 200 is sent.

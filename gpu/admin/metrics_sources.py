@@ -1,7 +1,7 @@
 from django import forms
 from django.contrib import admin
 
-from gpu.actions.metrics import delete_source, save_source
+from gpu.actions.metrics_sources import delete_source, save_source
 from gpu.admin.base import ActionAdmin
 from gpu.admin.site import site
 from gpu.models import Actor, MetricsSource

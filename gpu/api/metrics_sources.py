@@ -4,7 +4,7 @@ from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from gpu.actions.metrics import delete_source, save_source
+from gpu.actions.metrics_sources import delete_source, save_source
 from gpu.actions.permissions import require_operator
 from gpu.api.base import SLUG, Resource, assign
 from gpu.api.fields import Input, named

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gpu.models.attention import Concern, needs_attention
-from gpu.models.capacity import Load, product_loads
 from gpu.models.clusters import Cluster
+from gpu.queries.attention import Concern, needs_attention
+from gpu.queries.capacity import Load, product_loads
 from gpu.rules.states import QuotaMode
 
 

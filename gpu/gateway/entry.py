@@ -12,7 +12,7 @@ from django.urls import reverse
 from gpu.actions import apps
 from gpu.actions.visitors import NotSignedIn, Visitor, briefly, visible_workload
 from gpu.cluster.apps import Target
-from gpu.gateway import notices
+from gpu.gateway import answers
 from gpu.gateway.calls import Call
 from gpu.gateway.headers import API_TOKEN, cookie_name, set_cookie
 from gpu.models import Workload
@@ -79,7 +79,7 @@ def _judge(claim: Claim) -> Welcome:
         return Welcome(workload, Target.of(workload))
     except Undecryptable:
         detail = "The portal can no longer read this notebook's token. Stop it and start it again."
-        raise notices.Trouble("not_running", detail) from None
+        raise answers.Trouble("not_running", detail) from None
 
 
 def require_origin(call: Call, own: str, *, by_cookie: bool) -> None:
@@ -99,11 +99,11 @@ async def send_to_portal(call: Call, workload_id: UUID) -> None:
     secret = secret if secret.isascii() and secret.isalnum() else secrets.token_hex(32)
     query = urlencode({"challenge": apps.digest_of(secret), "path": call.target})
     url = f"{settings.PORTAL_URL}{reverse('workload-open', args=[workload_id])}?{query}"
-    await notices.redirect(call, url, [set_cookie("secret", secret, _SIGN_IN_TIME)])
+    await answers.redirect(call, url, [set_cookie("secret", secret, _SIGN_IN_TIME)])
 
 
 async def enter(call: Call, workload_id: UUID) -> None:
     ticket, secret = call.query.get("ticket", ""), call.cookies.get(cookie_name("secret"), "")
     cookie, path = await briefly(apps.redeem_ticket, workload_id, ticket, secret)
     url = apps.origin_of(workload_id) + path
-    await notices.redirect(call, url, [set_cookie("pass", cookie, settings.SESSION_COOKIE_AGE)])
+    await answers.redirect(call, url, [set_cookie("pass", cookie, settings.SESSION_COOKIE_AGE)])

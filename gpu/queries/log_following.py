@@ -8,12 +8,12 @@ from datetime import timedelta
 
 from django.db import InterfaceError, OperationalError
 
-from gpu.actions.logs import MAX_BYTES, MAX_LINES
 from gpu.actions.visitors import Visitor, briefly, keep_checking, visible_workload
 from gpu.cluster.errors import ClusterError
 from gpu.cluster.logs import LogReader
 from gpu.cluster.runs import LiveRun, Source
 from gpu.models import Run, Workload
+from gpu.queries.logs import MAX_BYTES, MAX_LINES
 from gpu.rules.logs import Cursor, Marks, Piece, Skipper, Tail, text_of
 from gpu.rules.refusals import Refusal
 from gpu.rules.states import State
@@ -49,7 +49,7 @@ class End:
 Event = Text | Notice | Quiet | End
 
 
-class Follower:
+class LogFollower:
     def __init__(
         self,
         visitor: Visitor,

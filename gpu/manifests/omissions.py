@@ -25,7 +25,7 @@ _REASONS = {
 }
 
 
-def leftovers(theirs: Subject, ours: Subject) -> Iterator[Finding]:
+def omissions(theirs: Subject, ours: Subject) -> Iterator[Finding]:
     # These correspond whatever they are called, and however deep each kind keeps them.
     pairs = {theirs.owner: ours.owner, theirs.spec: ours.spec, theirs.container: ours.container}
     own_claims = ours.spec.at("resourceClaims")

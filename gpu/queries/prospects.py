@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from gpu.actions.contention import contention_for
 from gpu.models import Product, Workload
 from gpu.models.accounts import entitlements_of
+from gpu.queries.contention import contention_for
 from gpu.rules.entitlement import Entitlement
 from gpu.rules.forecast import forecast
 

@@ -1,4 +1,4 @@
-"""What a change of grants would do, worked out by the code that would do it. Nothing is written."""
+"""What a change of grants would do, worked out by the code that would do it."""
 
 from collections.abc import Iterator, Sequence
 from copy import copy

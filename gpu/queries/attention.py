@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from gpu.models.clusters import Cluster
 from gpu.models.deliveries import stuck_deliveries
-from gpu.models.metrics import failing_sources
+from gpu.models.metrics_sources import failing_sources
 from gpu.models.projects import Project
 from gpu.models.requests import GrantRequest
 from gpu.models.restores import Marker, Restore

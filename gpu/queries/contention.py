@@ -1,4 +1,4 @@
-"""Reads who holds a product and who waits for it, as the rules want to see it. Writes nothing."""
+"""Reads who holds a product and who waits for it, as the rules want to see it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -11,7 +11,7 @@ from django.urls import reverse
 from gpu.gateway.calls import Call, RawHeaders
 from gpu.rules.refusals import Refusal
 
-_NOTICES = {
+_ANSWERS = {
     "invalid": (400, "Not understood"),
     "not_authenticated": (401, "Not signed in"),
     "bad_ticket": (403, "This link does not work"),
@@ -40,7 +40,7 @@ class Trouble(Refusal):
 
 
 async def refuse(call: Call, refusal: Refusal, workload_id: UUID | None = None) -> None:
-    status, title = _NOTICES[refusal.code]
+    status, title = _ANSWERS[refusal.code]
     headers = [*_PRIVATE, *([(b"www-authenticate", b"Bearer")] if status == 401 else [])]
     if not call.wants_page:
         problem = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
