@@ -1,7 +1,7 @@
 """kube-apiserver, and the files through which others reach it."""
 
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +45,7 @@ def start_apiserver(
     name: str = "apiserver",
     consumable_capacity: bool = True,
     with_controllers: bool = True,
+    options: Sequence[str] = (),
 ) -> ApiServer:
     """Servers of different names share etcd and nothing in it."""
     port = ground.ports.reserve()
@@ -81,6 +82,7 @@ def start_apiserver(
         f"--kubelet-client-key={certificates.key}",
         # As on a usual cluster, so that it is admission that refuses a privileged pod.
         "--allow-privileged",
+        *options,
     ]
     if not with_controllers:
         # Nothing would create the default account that this plugin demands of every pod.

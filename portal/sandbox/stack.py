@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -59,10 +59,12 @@ class Sandbox:
         durable: bool = True,
         host: str = LOOPBACK,
         node_address: str | None = None,
+        apiserver_options: Sequence[str] = (),
         on_launch: Callable[[], None] = lambda: None,
     ) -> None:
         self._host = host
         self._node_address = node_address
+        self._apiserver_options = apiserver_options
         self._outside_cluster = kubeconfig.expanduser().resolve() if kubeconfig else None
         self._parts: dict[str, object] = {}
         self._part_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -121,6 +123,9 @@ class Sandbox:
         folder = self.ground.directory.folder("secrets")
         return self._once("certificates", lambda: Certificates.kept_in(folder, self._node_address))
 
+    def etcd(self) -> str:
+        return self._once("etcd", lambda: start_etcd(self.ground, self.certificates()))
+
     def cluster(self) -> ControlPlane:
         if self._outside_cluster:
             raise SandboxError(f"This sandbox uses {self._outside_cluster}; it has no cluster.")
@@ -135,7 +140,7 @@ class Sandbox:
                 start_apiserver(
                     self.ground,
                     self.certificates(),
-                    self._etcd(),
+                    self.etcd(),
                     name=name,
                     consumable_capacity=consumable_capacity,
                     with_controllers=False,
@@ -169,7 +174,9 @@ class Sandbox:
     def _start_cluster(self) -> ControlPlane:
         self.ground.programs.require(programs.ETCD, programs.KUBERNETES, programs.KUBECTL)
         ground, certificates = self.ground, self.certificates()
-        apiserver = start_apiserver(ground, certificates, self._etcd())
+        apiserver = start_apiserver(
+            ground, certificates, self.etcd(), options=self._apiserver_options
+        )
         plane = self._control_plane(apiserver)
         # Before the garbage collector starts, for it looks for new kinds only every 30 s.
         # The scheduler profile that stands in for Volcano comes with the API that marks it.
@@ -233,9 +240,6 @@ class Sandbox:
 
     def _kubeconfig(self) -> Path:
         return self._outside_cluster or self.cluster().kubeconfig
-
-    def _etcd(self) -> str:
-        return self._once("etcd", lambda: start_etcd(self.ground, self.certificates()))
 
     def _control_plane(self, apiserver: ApiServer) -> ControlPlane:
         api = KubeApi.from_kubeconfig(apiserver.kubeconfigs["admin"])

@@ -1,0 +1,1 @@
+"""Random use of the portal under faults, judged from the cluster's side. See docs/chaos.md."""

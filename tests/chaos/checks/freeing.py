@@ -1,0 +1,31 @@
+"""A state that uses no entitlement is true, and in the end nothing is left."""
+
+import math
+from collections.abc import Iterator
+
+from tests.chaos.checks.strays import strays
+from tests.chaos.history import NEVER, USES_NOTHING, History
+
+
+def freed_early(history: History) -> Iterator[tuple[str, str]]:
+    ignored = strays(history)
+    for workload in history.workloads:
+        name, timeline = workload.name, workload.timeline
+        ends = [*(entry.at for entry in timeline[1:]), math.inf]
+        claims = [(e.state, e.at, end) for e, end in zip(timeline, ends, strict=True)]
+        # An answer may be from any moment of its call, so the object has to span them all.
+        claims += [(s.state, s.answered, s.asked) for s in history.sightings if s.name == name]
+        for thing in history.things_of(name, "Pod", "ResourceClaim"):
+            for state, start, end in claims:
+                if (
+                    state in USES_NOTHING
+                    and thing.was_there(start, end)
+                    and thing.uid not in ignored
+                ):
+                    yield name, f"was {state} while {thing} existed"
+
+
+def leaked(history: History) -> Iterator[tuple[str, str]]:
+    for thing in history.things:
+        if thing.went == NEVER:
+            yield thing.name, f"left {thing} behind"

@@ -1,0 +1,102 @@
+"""The ledger has one interval for each pod that had a node, as docs/usage.md says."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from tests.chaos.checks.strays import strays
+from tests.chaos.history import History, Interval, Thing
+from tests.chaos.plan import SLICE
+
+#: The cluster writes whole seconds.
+ROUNDING = 1
+#: An end that the portal knows to within this is not marked as an estimate.
+CLOSE_ENOUGH = 2
+#: The longest wait on the portal for which a job on a shared slice is charged.
+PROMPT = 5
+#: How far an estimate may fall short of an outage's start: two heartbeats.
+LAST_SEEN = 10
+
+Range = tuple[float, float]
+
+
+def misbooked(history: History) -> Iterator[tuple[str, str]]:
+    pods = {t.uid: t for t in history.things if t.placed_at < math.inf and t.name in history.orders}
+    booked = Counter(line.pod for line in history.ledger)
+    for line in history.ledger:
+        if (pod := pods.get(line.pod)) is None:
+            yield line.project, f"was charged for pod {line.pod[:8]}, which never had a node"
+        elif booked[line.pod] > 1:
+            yield pod.name, f"was charged {booked[line.pod]} times for {pod}"
+        elif complaint := _fault_in(line, pod, history):
+            yield pod.name, f"has an interval for {pod} that {complaint}"
+    for uid in pods.keys() - booked.keys() - strays(history):
+        if not _may_be_missing(pods[uid], history):
+            yield pods[uid].name, f"was not charged for {pods[uid]}"
+
+
+def _fault_in(line: Interval, pod: Thing, history: History) -> str:
+    order = history.orders[pod.name]
+    if (line.project, line.product, line.units) != (order.project, order.product, pod.units):
+        return f"is for {line.units} of {line.product} in {line.project}"
+    if line.end == math.inf:
+        return "is still open"
+    starts, ends = _starts(pod, history), _ends(pod, history)
+    if line.estimated:
+        ends = [(_blind_since(first, history) - LAST_SEEN, last) for first, last in ends]
+    for verb, booked, ranges in (("starts", line.start, starts), ("ends", line.end, ends)):
+        is_empty = verb == "ends" and line.end == line.start >= min(first for first, _ in ends)
+        if not is_empty and not any(first <= booked <= last for first, last in ranges):
+            allowed = " or ".join(
+                f"{first - pod.placed_at:.1f} to {last - pod.placed_at:.1f}"
+                for first, last in ranges
+            )
+            return f"{verb} {booked - pod.placed_at:.1f} s after its placing, and not {allowed}"
+    return ""
+
+
+def _starts(pod: Thing, history: History) -> list[Range]:
+    placed = (pod.placed_at, pod.placed_at)
+    if not _waits_on_the_portal(pod, history):
+        return [placed]
+    # The portal lets it start by making a Secret, and notes the time just afterwards.
+    gates = [t.came.earliest for t in history.things if t.kind == "Secret" and t.run == pod.run]
+    first, last = min(gates, default=math.inf) - ROUNDING, min(pod.started_at, pod.went.latest)
+    return _either(placed, (first, last), waited=(first - pod.placed_at, last - pod.placed_at))
+
+
+def _ends(pod: Thing, history: History) -> list[Range]:
+    """Deletion takes a while, in which the pod lets go at a moment that only its node knows."""
+    removed = (min(pod.deleted_at, pod.over.earliest) - CLOSE_ENOUGH, pod.over.latest + ROUNDING)
+    if pod.exit_code is None:
+        return [removed]
+    exited = (pod.exited_at, pod.exited_at)
+    if not _waits_on_the_portal(pod, history):
+        return [exited, removed] if pod.deleted_at <= pod.over.latest else [exited]
+    waited = pod.deleted_at - pod.exited_at
+    return _either(removed, exited, waited=(waited - ROUNDING, waited + ROUNDING))
+
+
+def _either(charged: Range, free: Range, *, waited: Range) -> list[Range]:
+    """Both, where the wait is not known well enough to tell."""
+    return [charged] * (waited[0] <= PROMPT) + [free] * (waited[1] > PROMPT)
+
+
+def _may_be_missing(pod: Thing, history: History) -> bool:
+    if _waits_on_the_portal(pod, history) and pod.started_at == math.inf:
+        return True
+    end = min(pod.deleted_at, pod.exited_at, pod.over.earliest)
+    return _blind_since(end, history) <= pod.placed_at + ROUNDING + CLOSE_ENOUGH
+
+
+def _waits_on_the_portal(pod: Thing, history: History) -> bool:
+    order = history.orders[pod.name]
+    return (order.kind, order.product) == ("job", SLICE)
+
+
+def _blind_since(moment: float, history: History) -> float:
+    """The start of the outages that reach this moment without a break, or the moment itself."""
+    for began, ended in sorted(history.outages, reverse=True):
+        if began - ROUNDING - CLOSE_ENOUGH <= moment <= ended:
+            moment = min(moment, began)
+    return moment
