@@ -2,23 +2,25 @@ import io
 import os
 from pathlib import Path
 
+import django
 from django.conf import settings
 from django.contrib.staticfiles import finders
-from django.core.asgi import get_asgi_application
 from django.core.management import call_command
 from servestatic import ServeStaticASGI
 
 from gpu.sheets.grids import MAX_BYTES
 from portal import environment
 from portal.bodylimit import BodyLimit
+from portal.handler import Handler
 from portal.tracing import Traced
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 environment.require()
+django.setup(set_prefix=False)
 
 _limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
 _uploads = dict.fromkeys(["/admin/onboarding/", "/api/v1/onboarding/import/"], MAX_BYTES + _limit)
-_django = Traced(BodyLimit(get_asgi_application(), _limit, _uploads))
+_django = Traced(BodyLimit(Handler(settings.DATABASE_POOL_SIZE), _limit, _uploads))
 
 # Static files are served from where they lie, so there is no collectstatic step to forget.
 _portal = ServeStaticASGI(_django, autorefresh=settings.DEBUG)

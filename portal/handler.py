@@ -1,0 +1,63 @@
+"""Django's ASGI handler, for views that are all synchronous, with a fair queue in front of it.
+
+A view holds a database connection, so no more run at once than the pool has. Left alone, Django
+would start a thread for each request of a burst, and most would time out waiting for the pool.
+"""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
+from weakref import WeakValueDictionary
+
+from asgiref.sync import sync_to_async
+from django.conf import settings
+from django.core.handlers.asgi import ASGIHandler
+from django.db import close_old_connections
+from django.http import HttpRequest, HttpResponseBase, JsonResponse
+
+#: Seconds that a request may wait for its turn.
+PATIENCE = 30
+_BUSY = {
+    "type": "about:blank",
+    "title": "Service Unavailable",
+    "status": 503,
+    "code": "busy",
+    "detail": "The portal is too busy, and has not started on this request. Try again.",
+}
+
+
+class Handler(ASGIHandler):
+    def __init__(self, places: int) -> None:
+        # As one synchronous chain, a request changes threads once and not three times.
+        self.load_middleware(is_async=False)
+        self._places = asyncio.Semaphore(places)
+        self._share = max(1, places // 2)
+        self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        # One thread more, so that a replica that is only busy is not taken for dead.
+        threads = ThreadPoolExecutor(places + 1, "view")
+        self._respond = sync_to_async(self._run_view, thread_sensitive=False, executor=threads)
+
+    async def run_get_response(self, request: HttpRequest) -> HttpResponseBase:
+        async with AsyncExitStack() as turn:
+            try:
+                async with asyncio.timeout(PATIENCE):
+                    for queue in self._queues_of(request):
+                        await turn.enter_async_context(queue)
+            except TimeoutError:
+                kind, headers = "application/problem+json", {"Retry-After": "5"}
+                return JsonResponse(_BUSY, status=503, content_type=kind, headers=headers)
+            return await self._respond(request)
+
+    def _queues_of(self, request: HttpRequest) -> list[asyncio.Semaphore]:
+        """One caller's burst waits behind itself, and leaves half of the places to the rest."""
+        if request.path == "/healthz":
+            return []
+        session = request.COOKIES.get(settings.SESSION_COOKIE_NAME, "")
+        caller = request.META.get("HTTP_AUTHORIZATION", session)
+        return [self._shares.setdefault(caller, asyncio.Semaphore(self._share)), self._places]
+
+    def _run_view(self, request: HttpRequest) -> HttpResponseBase:
+        try:
+            return self.get_response(request)
+        finally:
+            close_old_connections()

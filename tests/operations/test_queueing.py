@@ -1,0 +1,85 @@
+"""More requests than the database pool has connections wait their turn, and fairly."""
+
+import asyncio
+import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+from django.http import HttpResponse
+from django.urls import path
+
+from portal import handler
+
+entered, gate = queue.Queue(), threading.Event()
+
+
+def blocking(request):
+    entered.put(request.headers["Authorization"])
+    assert gate.wait(30)
+    return HttpResponse()
+
+
+urlpatterns = [
+    path("blocking", blocking),
+    path("quick", lambda request: HttpResponse()),
+    path("healthz", lambda request: HttpResponse()),
+]
+
+
+@pytest.fixture
+def play(settings):
+    """Runs a story that has a portal with four places."""
+    settings.ROOT_URLCONF = __name__
+    gate.clear()
+
+    async def serve(story):
+        transport = httpx.ASGITransport(handler.Handler(places=4))
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as http:
+
+            def get(page, caller):
+                return asyncio.create_task(http.get(page, headers={"Authorization": caller}))
+
+            try:
+                await story(get)
+            finally:
+                gate.set()
+
+    # Playwright, if it has run, keeps an event loop going in the main thread.
+    with ThreadPoolExecutor(1) as thread:
+        yield lambda story: thread.submit(asyncio.run, serve(story)).result()
+    while not entered.empty():
+        entered.get()
+
+
+async def arrivals(count):
+    return [await asyncio.to_thread(entered.get, timeout=30) for _ in range(count)]
+
+
+def test_a_burst_is_served_whole_and_leaves_room_for_others(play):
+    async def story(get):
+        burst = [get("/blocking", "script") for _ in range(20)]
+        await arrivals(2)
+        assert (await get("/quick", "person")).status_code == 200
+        assert entered.empty()
+        gate.set()
+        assert {reply.status_code for reply in await asyncio.gather(*burst)} == {200}
+
+    play(story)
+
+
+def test_a_full_portal_is_alive_and_says_that_it_is_busy(play, monkeypatch):
+    async def story(get):
+        held = [get("/blocking", caller) for caller in "abcd"]
+        await arrivals(4)
+        assert (await get("/healthz", "kubelet")).status_code == 200
+        monkeypatch.setattr(handler, "PATIENCE", 0.01)
+        late = await get("/blocking", "e")
+        assert (late.status_code, late.json()["code"]) == (503, "busy")
+        assert entered.empty()
+        gate.set()
+        await asyncio.gather(*held)
+        assert (await get("/quick", "e")).status_code == 200
+
+    play(story)
