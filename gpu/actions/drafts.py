@@ -4,14 +4,18 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
 
 from gpu.actions.fit import check_fit
 from gpu.actions.mounts import with_storage
 from gpu.backends.base import Order
 from gpu.integrations import registries
-from gpu.models import Actor, Product, Project, Workload
+from gpu.models import Actor, Product, Project, Secret, Workload
 from gpu.models.accounts import scheduling_of
 from gpu.models.encryption import Undecryptable
+from gpu.models.prepared import prepared
 from gpu.rules import names, usage
 from gpu.rules.definitions import Definition, clean_definition
 from gpu.rules.images import parse_image
@@ -65,13 +69,17 @@ def define(
 def _pinned(definition: Definition, project: Project) -> Definition:
     image = parse_image(definition.image)
     # A machine's disk is fetched by KubeVirt's importer, which takes no pull secret from a pod.
-    logins = project.secrets.none() if definition.kind == Kind.VM else project.secrets
-    secret = logins.filter(registry=image.registry).first()
+    secret = None if definition.kind == Kind.VM else _logins.first(project.pk, image.registry)
     try:
         image = registries.pin(image, secret.login() if secret and not image.digest else None)
     except Undecryptable:
         raise BadValue(f"The login “{secret}” can no longer be read. Replace its value.") from None
     return replace(definition, image=str(image), pull_secret=secret.name if secret else "")
+
+
+@prepared
+def _logins(project: int, registry: str) -> QuerySet[Secret]:
+    return Secret.objects.filter(project=project, registry=registry)
 
 
 def manifest_of(workload: Workload, scheduling: Scheduling | None = None) -> list[Obj]:
@@ -85,8 +93,7 @@ def manifest_of(workload: Workload, scheduling: Scheduling | None = None) -> lis
 
 
 def check_name_is_free(workload: Workload, project: Project) -> None:
-    others = project.workloads.unfinished().exclude(pk=workload.pk)
-    if state := others.filter(name=workload.name).values_list("state", flat=True).first():
+    if state := _namesakes.first(project.pk, workload.name, workload.pk):
         raise NameTaken(
             f"This project has a {state} workload named {workload.name}. "
             "Choose another name, or release that one."
@@ -95,6 +102,12 @@ def check_name_is_free(workload: Workload, project: Project) -> None:
     for address in map(address_of, manifest_of(workload) if taken else []):
         if address in taken:
             raise NameTaken(taken_by_stranger(address))
+
+
+@prepared
+def _namesakes(project: int, name: str, but: UUID) -> QuerySet[Workload, str]:
+    others = Workload.objects.unfinished().filter(project=project, name=name).exclude(pk=but)
+    return others.order_by().values_list("state", flat=True)
 
 
 def taken_by_stranger(address: str) -> str:

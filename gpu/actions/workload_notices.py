@@ -1,7 +1,13 @@
 """What a workload's owner is told when its state changes."""
 
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+
 from gpu.actions.notices import notify
-from gpu.models import Workload
+from gpu.models import Workload, WorkloadEvent
+from gpu.models.prepared import prepared
 from gpu.rules.durations import in_words
 from gpu.rules.notices import Step, Topic, topic_of, wait_before_start
 from gpu.rules.states import State
@@ -23,8 +29,7 @@ def announce(workload: Workload) -> None:
     if topic is None:
         return
     if topic is Topic.STARTED:
-        steps = workload.events.order_by("-id").values_list("state", "reason", "at")[:_STEPS]
-        if (waited := wait_before_start(Step(*step) for step in steps)) is None:
+        if (waited := wait_before_start(Step(*step) for step in _steps(workload.pk))) is None:
             return
         body = f"It waited {in_words(max(1, round(waited.total_seconds())))}. {body}"
     notify(
@@ -45,6 +50,12 @@ def announce(workload: Workload) -> None:
             "exit_code": _exit_code(workload),
         },
     )
+
+
+@prepared
+def _steps(workload: UUID) -> QuerySet[WorkloadEvent, Any]:
+    latest = WorkloadEvent.objects.filter(workload=workload).order_by("-id")
+    return latest.values_list("state", "reason", "at")[:_STEPS]
 
 
 def _exit_code(workload: Workload) -> int | None:

@@ -11,7 +11,8 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from gpu.api.problems import NoSuchProject
-from gpu.models import Actor, Project
+from gpu.models import Actor, Product, Project
+from gpu.models.prepared import prepared
 
 M = TypeVar("M", bound=Model)
 
@@ -81,13 +82,31 @@ class Seconds(serializers.IntegerField):
 
 
 def named(choices: QuerySet[M], field: str, **lookup: str) -> M:
-    if (found := choices.filter(**lookup).first()) is None:
+    return required(choices.filter(**lookup).first(), field)
+
+
+def required(found: M | None, field: str) -> M:
+    if found is None:
         raise serializers.ValidationError({field: [f"There is no such {field}."]})
     return found
 
 
 def project_named(slug: str, actor: Actor) -> Project:
-    project = Project.objects.visible_to(actor).with_status().filter(slug=slug).first()
-    if project is None:
+    if (project := _projects.first(slug, *actor.reach)) is None:
         raise NoSuchProject
     return project
+
+
+def product_named(slug: str, actor: Actor) -> Product:
+    return required(_products.first(slug, *actor.reach), "product")
+
+
+@prepared
+def _projects(slug: str, member: int | None, only_project: int | None) -> QuerySet[Project]:
+    return Project.objects.within(member, only_project).with_status().filter(slug=slug)
+
+
+@prepared
+def _products(slug: str, member: int | None, only_project: int | None) -> QuerySet[Product]:
+    catalog = Product.objects.within(member, only_project)
+    return catalog.select_related("cluster__status").filter(slug=slug)

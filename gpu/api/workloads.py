@@ -16,9 +16,11 @@ from gpu.actions.launches import launch_again, launch_workload
 from gpu.actions.leases import extend_lease, snooze_workload
 from gpu.api import workload_schemas as schemas
 from gpu.api.base import PAGING, UUID, Resource
-from gpu.api.fields import Input, named, project_named
-from gpu.models import Product, Workload
+from gpu.api.fields import Input, product_named, project_named
+from gpu.models import Workload
 from gpu.models.fields import choices
+from gpu.models.prepared import prepared
+from gpu.models.workloads import WorkloadQuerySet
 from gpu.queries.previews import preview_launch
 from gpu.queries.prospects import prospect_of
 from gpu.rules.refusals import Invalid
@@ -41,6 +43,16 @@ class WorkloadFilter(django_filters.FilterSet):  # type: ignore[misc]
     state = django_filters.MultipleChoiceFilter(choices=choices(State), distinct=False)
 
 
+def _shown(workloads: WorkloadQuerySet) -> WorkloadQuerySet:
+    """Scripts poll for workloads, and most of a query's time goes on its columns."""
+    return workloads.only(*schemas.SHOWN).with_flags()
+
+
+@prepared
+def _polled(pk: str, member: int | None, only_project: int | None) -> QuerySet[Workload]:
+    return _shown(Workload.objects.within(member, only_project).in_full()).filter(pk=pk).order_by()
+
+
 class Workloads(mixins.ListModelMixin, Resource[Workload]):
     """Workloads, newest first."""
 
@@ -52,9 +64,7 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
 
     def visible(self) -> QuerySet[Workload]:
         workloads = Workload.objects.visible_to(self.actor).in_full()
-        # Scripts poll these two, and most of a query's time goes on its columns.
-        polled = self.action in ("list", "retrieve")
-        return workloads.only(*schemas.SHOWN).with_flags() if polled else workloads
+        return _shown(workloads) if self.action == "list" else workloads
 
     @extend_schema(
         request=schemas.Launch,
@@ -78,7 +88,8 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
         return response
 
     def retrieve(self, request: Request, pk: str) -> Response:
-        return self.show(self.get_object())
+        # Not found, `get_object` says so as it does everywhere.
+        return self.show(_polled.first(pk, *self.actor.reach) or self.get_object())
 
     @extend_schema(request=schemas.Launch, responses=schemas.PreviewSerializer)
     @action(["post"], detail=False)
@@ -91,7 +102,7 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
     def partial_update(self, request: Request, pk: str) -> Response:
         """Change a stopped workload."""
         workload, typed = self.get_object(), self.parse(schemas.WorkloadChange, partial=True)
-        product = self._product(typed.pop("product")) if "product" in typed else None
+        product = product_named(typed.pop("product"), self.actor) if "product" in typed else None
         return self.show(
             lifecycle.edit_workload(
                 actor=self.actor, workload=workload, typed=typed, product=product
@@ -177,13 +188,9 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
         typed = self.parse(schemas.Launch)
         return LaunchRequest(
             project=project_named(typed.pop("project"), self.actor),
-            product=self._product(typed.pop("product")),
+            product=product_named(typed.pop("product"), self.actor),
             name=typed.pop("name", ""),
             generate_name=typed.pop("generate_name", ""),
             queue=typed.pop("queue"),
             typed=typed,
         )
-
-    def _product(self, slug: str) -> Product:
-        catalog = Product.objects.visible_to(self.actor).select_related("cluster__status")
-        return named(catalog, "product", slug=slug)

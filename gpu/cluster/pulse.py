@@ -17,7 +17,10 @@ class Pulse(threading.Thread):
         self.version = ""
         self.error = ""
         self._kube, self._on_failure = kube, on_failure
-        self._stopping = threading.Event()
+        self._answered, self._stopping = threading.Event(), threading.Event()
+
+    def await_answer(self, timeout: float) -> None:
+        self._answered.wait(timeout)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -33,4 +36,5 @@ class Pulse(threading.Thread):
                 self._on_failure()
             else:
                 self.error = ""
+                self._answered.set()
             self._stopping.wait(1 if self.error else _INTERVAL)

@@ -3,13 +3,14 @@
 import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.db import Error
 
 from gpu.cluster.mirror import Mirror
-from gpu.models import NodeStatus, Product
+from gpu.control.catalog import Catalog
+from gpu.models import NodeStatus
 from gpu.rules.hardware import Hardware
 from gpu.rules.objects import Obj
 from gpu.rules.occupancy import NodeUse, occupancy, strangers_only
@@ -47,7 +48,7 @@ class Census:
         self._cluster_id, self._installation, self._mirror = cluster_id, installation, mirror
         self._counting, self._recording = Pace(0.2, share=0.1), Pace(1, share=0.05)
         self._hardware: Hardware | None = None
-        self._catalog: Sequence[Product] = ()
+        self._catalog = Catalog()
         self._orphans: dict[str, set[str]] = {}
         self._unrecorded = False
         self._stored: dict[str, NodeUse] | None = None
@@ -63,14 +64,13 @@ class Census:
         if (orphans := set(addresses)) != self._orphans.get(namespace):
             self._orphans[namespace], self._unrecorded = orphans, True
 
-    def count(self, catalog: Sequence[Product]) -> float:
+    def count(self, catalog: Catalog) -> float:
         """Count again if anything has changed. Returns when to call next, at the latest."""
         if not self._counting.is_due:
             return self._counting.next_at
         hardware = self._mirror.hardware()
         before, self._catalog = self._catalog, catalog
-        same_offers = catalog is before or [p.offer for p in catalog] == [p.offer for p in before]
-        if hardware is not self._hardware or not same_offers:
+        if hardware is not self._hardware or catalog.offers != before.offers:
             self._hardware, self._unrecorded = hardware, True
             with self._counting.turn():
                 self.capacity = self._capacity_of(hardware) if hardware else {}
@@ -93,8 +93,8 @@ class Census:
             self._unrecorded = False
 
     def _record(self, hardware: Hardware) -> None:
-        keys = {product.quota_key for product in self._catalog}
-        drivers = {product.settings.get("driver", "") for product in self._catalog}
+        keys = {product.quota_key for product in self._catalog.products}
+        drivers = {product.settings.get("driver", "") for product in self._catalog.products}
         self._store(occupancy(hardware, self._run_of, keys, drivers))
         left = self._capacity_of(strangers_only(hardware, self._run_of))
         self.outside = {slug: c.total - c.free for slug, c in left.items() if c}
@@ -118,7 +118,7 @@ class Census:
         self._stored = nodes
 
     def _capacity_of(self, hardware: Hardware) -> dict[str, Capacity | None]:
-        return {p.slug: p.mechanism.capacity(p.offer, hardware) for p in self._catalog}
+        return {p.slug: p.mechanism.capacity(p.offer, hardware) for p in self._catalog.products}
 
     def _run_of(self, obj: Obj) -> str:
         orphans = self._orphans.get(obj["metadata"]["namespace"])

@@ -4,13 +4,14 @@ import time
 from datetime import datetime, timedelta
 
 from django.core.cache import cache
-from django.db.models import F, Q, Value
+from django.db.models import F, QuerySet, Value
 from django.db.models.functions import Coalesce, NullIf
 
 from gpu.actions import wakeups
 from gpu.control.locks import exclusive
 from gpu.control.reclaim import reclaim
 from gpu.models import Product, Workload
+from gpu.models.prepared import prepared
 from gpu.queries.contention import contention_for
 from gpu.rules.contention import Contention
 from gpu.rules.forecast import forecast
@@ -21,20 +22,34 @@ _SHARE = 0.05
 
 
 def products_to_review(now: datetime) -> set[int]:
+    return {*_waited_for(), *_being_reclaimed(), *_idle_too_long(now)}
+
+
+@prepared
+def _waited_for() -> QuerySet[Workload, int]:
+    return _products_of(Workload.objects.waiting())
+
+
+@prepared
+def _being_reclaimed() -> QuerySet[Workload, int]:
+    return _products_of(
+        Workload.objects.active().filter(run__ended_at=None, run__reclaim_at__isnull=False)
+    )
+
+
+@prepared
+def _idle_too_long(now: datetime) -> QuerySet[Workload, int]:
     active = Workload.objects.active().alias(
         policy=Coalesce(NullIf("project__idle_policy", Value("")), "product__idle_policy"),
         after=Coalesce("project__idle_after", "product__idle_after", Value(IdleTerms.after)),
     )
-    overdue = Q(policy=IdlePolicy.ALWAYS, run__quiet_since__lte=Value(now) - F("after"))
-    concerned = (
-        Workload.objects.waiting(),
-        active.filter(overdue | Q(run__reclaim_at__isnull=False)),
-    )
-    return {
-        pk
-        for rows in concerned
-        for pk in rows.order_by().values_list("product", flat=True).distinct()
-    }
+    since = now - F("after")  # type: ignore[operator]
+    overdue = active.filter(run__ended_at=None, run__quiet_since__lte=since)
+    return _products_of(overdue.filter(policy=IdlePolicy.ALWAYS))
+
+
+def _products_of(workloads: QuerySet[Workload]) -> QuerySet[Workload, int]:
+    return workloads.order_by().values_list("product", flat=True).distinct()
 
 
 def review_product(product_id: int) -> None:

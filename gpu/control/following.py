@@ -1,16 +1,19 @@
 """Following one cluster: deciding which namespaces to look at, and when."""
 
 import logging
+import math
 import threading
 import time
 
 from django.db import Error
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from gpu.actions import wakeups
 from gpu.cluster.client import Kube
 from gpu.cluster.mirror import EVERYWHERE, Mirror
 from gpu.cluster.pulse import Pulse
+from gpu.control.catalog import Catalog
 from gpu.control.census import Census
 from gpu.control.drift import QuotaGuard
 from gpu.control.heartbeat import Heartbeat
@@ -18,6 +21,8 @@ from gpu.control.observation import Observer
 from gpu.control.tracking import SOON
 from gpu.models import Cluster, Installation, NamespaceStatus, Project
 from gpu.models.clusters import STALE_AFTER
+from gpu.models.prepared import prepared
+from gpu.models.products import products_on
 from gpu.rules.objects import Obj
 from gpu.rules.states import QuotaMode
 
@@ -25,39 +30,49 @@ logger = logging.getLogger(__name__)
 
 #: Seconds between looks at the configuration, and at namespaces where time alone changes things.
 _TICK = 1
+#: The census waits for a lull of this many seconds, or for the next tick, so that states go first.
+_LULL = 0.05
+#: A look reads a whole namespace. For each pod there, the next one is put off by these seconds,
+#: so that a burst is taken in batches and leaves the processor to the rest of the portal.
+_REST_FOR_A_POD = 0.001
 
 
 class Follower:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        kube = Kube(cluster)
+        kube, installation = Kube(cluster), Installation.label()
         self.mirror = Mirror(kube)
         self.pulse = Pulse(kube, on_failure=self.mirror.relist)
-        self.observer = Observer(Installation.label(), self.mirror.error)
-        self.census = Census(cluster.pk, self.observer.installation, self.mirror)
-        self.heartbeat = Heartbeat(self.mirror, self.pulse, self.census, self._resume)
+        self.census = Census(cluster.pk, installation, self.mirror)
+        self.observer = Observer(installation, self.mirror.error, self.census)
+        self.heartbeat = Heartbeat(self.mirror, self.pulse, self.census)
         self.quotas = QuotaGuard()
+        self._namespaces: set[str] = set()
         self._projects: dict[str, Project] = {}
         self._dirty: set[str] = set()
         self._next_look: dict[str, float] = {}
+        self._resting_until: dict[str, float] = {}
 
     def run(self, stop: threading.Event) -> None:
         """Returns when told to stop, after a long sleep, or when the connection settings change."""
-        next_tick = 0.0
+        next_tick = next_count = 0.0
         self.pulse.start()
+        self.pulse.await_answer(_TICK)
         try:
             while not stop.is_set():
-                if time.monotonic() >= next_tick:
+                if ticks := time.monotonic() >= next_tick:
                     if not self._refresh():
                         return
                     next_tick = time.monotonic() + _TICK
-                next_count = self.census.count(self.observer.catalog)
-                self.observer.capacity = self.census.capacity
-                self._observe()
-                self.census.record_nodes()
-                self.heartbeat.beat(self.cluster)
-                wake_at = max(min(next_tick, next_count), time.monotonic())
-                self._dirty |= self.mirror.changes(max(0, wake_at - time.monotonic()))
+                if resumes := self.heartbeat.resumes(self.cluster):
+                    self._resume()
+                next_look = self._observe()
+                if ticks or resumes or time.monotonic() >= next_count:
+                    next_count = self._take_stock()
+                wake_at = max(min(next_tick, next_look, next_count), time.monotonic())
+                if changed := self.mirror.changes(max(0, wake_at - time.monotonic())):
+                    self._dirty |= changed
+                    next_count = time.monotonic() + _LULL
                 if time.monotonic() - wake_at > STALE_AFTER.total_seconds():
                     # The process has been suspended, and must not vouch for its copy.
                     return
@@ -66,14 +81,14 @@ class Follower:
             self.mirror.follow([])
 
     def _refresh(self) -> bool:
-        cluster = Cluster.objects.filter(pk=self.cluster.pk).first()
+        cluster = _cluster.first(self.cluster.pk)
         if cluster is None or cluster.connection_key != self.cluster.connection_key:
             return False
         self.cluster, self._projects = cluster, {}
-        namespaces = set(cluster.projects.values_list("namespace", flat=True))
-        catalog = list(cluster.products.all())
-        if [p.offer for p in catalog] != [p.offer for p in self.observer.catalog]:
-            self._dirty |= {EVERYWHERE, *namespaces}
+        self._namespaces = namespaces = set(_namespaces(cluster.pk))
+        catalog = Catalog(products_on(cluster))
+        if catalog.offers != self.observer.catalog.offers:
+            self._dirty |= namespaces
         now = time.monotonic()
         self._dirty |= {name for name in namespaces if self._next_look.get(name, 0) <= now}
         self.observer.catalog = catalog
@@ -85,18 +100,31 @@ class Follower:
 
     def _resume(self) -> None:
         self.observer.books.resume(self.cluster.pk)
-        self._next_look.clear()
+        self._dirty |= self._namespaces
+        self._resting_until.clear()
 
-    def _observe(self) -> None:
-        dirty, self._dirty = self._dirty - {EVERYWHERE}, set()
-        if not dirty:
-            return
+    def _take_stock(self) -> float:
+        """Returns when to call next, at the latest."""
+        next_count = self.census.count(self.observer.catalog)
+        self.census.record_nodes()
+        self.heartbeat.beat(self.cluster)
+        return next_count
+
+    def _observe(self) -> float:
+        """Look at what has changed and has had its rest. Returns when the next rest ends."""
+        now = time.monotonic()
+        resting = {name for name in self._dirty if self._resting_until.get(name, 0) > now}
+        due, self._dirty = self._dirty - resting - {EVERYWHERE}, resting
         # The copies are taken before any row is read. `Observer.observe` says why.
-        copies = {name: self.mirror.snapshot(name) for name in dirty}
-        for project in self._projects_in(dirty):
-            pause = self._observe_project(project, copies[project.namespace])
+        copies = {name: self.mirror.snapshot(name) for name in due}
+        for project in self._projects_in(due):
+            name = project.namespace
+            pause = self._observe_project(project, copies[name])
             # Just short of a tick, so that the next one does not miss it.
-            self._next_look[project.namespace] = time.monotonic() + pause - _TICK / 2
+            self._next_look[name] = time.monotonic() + pause - _TICK / 2
+            pods = len((copies[name] or {}).get("Pod", ()))
+            self._resting_until[name] = time.monotonic() + min(pods * _REST_FOR_A_POD, _TICK)
+        return min((self._resting_until[name] for name in resting), default=math.inf)
 
     def _projects_in(self, namespaces: set[str]) -> list[Project]:
         """Rows are reused until the next tick, because one launch brings many looks."""
@@ -114,7 +142,9 @@ class Follower:
             departed = self.mirror.departed(project.namespace)
             pause = self.observer.observe(project, snapshot, departed)
             self.census.note_orphans(project.namespace, project.status.seen["orphans"])
-            in_step = self.quotas.check(project, snapshot["ResourceQuota"], self.observer.catalog)
+            in_step = self.quotas.check(
+                project, snapshot["ResourceQuota"], self.observer.catalog.products
+            )
             return pause if in_step else SOON
         except Error:
             raise
@@ -131,3 +161,13 @@ class Follower:
             NamespaceStatus.objects.filter(project=project).update(watch_error=error, **since)
             project.status.watch_error = error
             wakeups.project_changed(project.pk)
+
+
+@prepared
+def _cluster(pk: int) -> QuerySet[Cluster]:
+    return Cluster.objects.filter(pk=pk)
+
+
+@prepared
+def _namespaces(cluster: int) -> QuerySet[Project, str]:
+    return Project.objects.filter(cluster=cluster).order_by().values_list("namespace", flat=True)

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import F, Q
+from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.urls import reverse
 from django.utils import timezone
@@ -13,6 +13,7 @@ from gpu.actions.overuse import review_use
 from gpu.actions.records import lock_project
 from gpu.models import Grant, Run, User
 from gpu.models.grants import UNANNOUNCED, GrantQuerySet
+from gpu.models.prepared import prepared
 from gpu.rules.durations import in_utc, roughly
 from gpu.rules.notices import Topic
 from gpu.rules.states import ACTIVE
@@ -63,10 +64,11 @@ def warn_of_end(grant: Grant) -> None:
     )
 
 
-def projects_over_their_grants() -> set[int]:
+@prepared
+def projects_over_their_grants() -> QuerySet[Run, int]:
     """Looked at on every sweep: a release by one member may spare another's workload."""
     runs = Run.objects.filter(ended_at=None, evict_at__isnull=False, workload__state__in=ACTIVE)
-    return set(runs.values_list("workload__project", flat=True))
+    return runs.order_by().values_list("workload__project", flat=True).distinct()
 
 
 @transaction.atomic

@@ -1,8 +1,6 @@
 """Vouching for the picture of a cluster, or saying why the watcher cannot."""
 
 import time
-from collections.abc import Callable
-from dataclasses import astuple
 from typing import Any
 
 from django.utils import timezone
@@ -19,33 +17,38 @@ _INTERVAL = 5
 
 
 class Heartbeat:
-    def __init__(
-        self, mirror: Mirror, pulse: Pulse, census: Census, on_resume: Callable[[], None]
-    ) -> None:
-        """`on_resume` is called before the first sign of life, and the first after each error."""
+    def __init__(self, mirror: Mirror, pulse: Pulse, census: Census) -> None:
         self._mirror, self._pulse, self._census = mirror, pulse, census
-        self._on_resume, self._is_beating = on_resume, False
-        self._reported: object = None
+        self._is_beating = False
+        self._reported: dict[str, Any] = {}
         self._next = 0.0
 
     @property
     def error(self) -> str:
         return self._pulse.error or self._mirror.error(EVERYWHERE)
 
+    def resumes(self, cluster: Cluster) -> bool:
+        """True once when the cluster first comes into view, and once after each error.
+
+        The caller then looks at every namespace before the next beat, which vouches for them.
+        """
+        if self._is_beating or self.error or not self._has_seen(cluster):
+            return False
+        self._is_beating = True
+        return True
+
     def beat(self, cluster: Cluster) -> None:
-        error = self.error
-        if not error and not self._has_seen(cluster):
+        if error := self.error:
+            self._is_beating = False
+        elif not self._is_beating or not self._has_seen(cluster):
             return
-        if not error and not self._is_beating:
-            self._on_resume()
-        self._is_beating = not error
-        seen = {} if error else self._seen()
-        changed = (error, seen) != self._reported
-        if changed or (not error and time.monotonic() >= self._next):
+        seen = {"error": error} | ({} if error else self._seen())
+        news = {k: v for k, v in seen.items() if k not in self._reported or self._reported[k] != v}
+        if news or (not error and time.monotonic() >= self._next):
             alive = {} if error else {"observed_at": timezone.now()}
-            ClusterStatus.objects.filter(pk=cluster.pk).update(error=error, **seen, **alive)
-            self._reported, self._next = (error, seen), time.monotonic() + _INTERVAL
-        if changed:
+            ClusterStatus.objects.filter(pk=cluster.pk).update(**news | {"error": error}, **alive)
+            self._reported, self._next = seen, time.monotonic() + _INTERVAL
+        if news:
             wakeups.cluster_changed(cluster.pk)
 
     def _has_seen(self, cluster: Cluster) -> bool:
@@ -54,8 +57,9 @@ class Heartbeat:
         return self._pulse.missing is not None and (external or self._mirror.is_current(EVERYWHERE))
 
     def _seen(self) -> dict[str, Any]:
+        counted = {slug: c for slug, c in self._census.capacity.items() if c}
         return {
-            "capacity": {slug: astuple(c) for slug, c in self._census.capacity.items() if c},
+            "capacity": {slug: (c.totals, c.frees, c.nodes) for slug, c in counted.items()},
             "outside": self._census.outside,
             "missing": self._pulse.missing,
             "version": self._pulse.version,

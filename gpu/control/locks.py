@@ -20,6 +20,9 @@ _TRY = """
 """
 #: Between statements, within a transaction, and while an answer is not being read.
 _TIMEOUTS = ("idle_session_timeout", "idle_in_transaction_session_timeout", "tcp_user_timeout")
+#: A leader does not wait for the disk. What a crash may lose of its last writes, it sees again on
+#: the cluster; and a worker that acts on one commits first, which flushes all that came before.
+_LEADING = dict.fromkeys(_TIMEOUTS, f"{SILENCE}s") | {"synchronous_commit": "off"}
 
 
 @contextmanager
@@ -55,13 +58,13 @@ def leadership(name: str) -> Iterator[bool]:
             return execute(*arguments)
 
         try:
-            _execute("; ".join(f"SET {timeout} = '{SILENCE}s'" for timeout in _TIMEOUTS))
+            _execute("; ".join(f"SET {name} = '{value}'" for name, value in _LEADING.items()))
             with connection.execute_wrapper(fence):
                 yield True
         finally:
             # The connection goes back to a pool, where it may rightly be idle.
             with suppress(Error):
-                _execute("; ".join(f"RESET {timeout}" for timeout in _TIMEOUTS))
+                _execute("; ".join(f"RESET {name}" for name in _LEADING))
 
 
 def _execute(statements: str) -> None:

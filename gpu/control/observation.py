@@ -2,22 +2,24 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Collection
 
 from django.db import Error, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from gpu.actions import wakeups
 from gpu.actions.admission import serve_queue
 from gpu.actions.records import lock_project
+from gpu.control.catalog import Catalog
+from gpu.control.census import Census
 from gpu.control.ledger import Bookkeeper
 from gpu.control.leftovers import as_run_id
 from gpu.control.tracking import NEVER, SOON, Reminders, track
-from gpu.models import NamespaceStatus, Product, Project, Run, Workload
+from gpu.models import NamespaceStatus, Project, Run, Workload
+from gpu.models.prepared import prepared
 from gpu.rules.diagnosis import Scene
-from gpu.rules.objects import Obj, dig
-from gpu.rules.offers import Capacity
+from gpu.rules.objects import Obj, condition, dig
 from gpu.rules.ownership import ROOT_KINDS, Sorted, run_label, sort_by_run
 from gpu.rules.pictures import take_picture
 
@@ -34,14 +36,21 @@ _TRACKED = [
 ]
 
 
+@prepared
+def _holding(project: int) -> QuerySet[Workload]:
+    holding = Workload.objects.filter(project=project).holding().order_by()
+    return holding.select_related("run").only(*_TRACKED)
+
+
 class Observer:
-    def __init__(self, installation: str, error_of: Callable[[str, Collection[str]], str]) -> None:
+    def __init__(
+        self, installation: str, error_of: Callable[[str, Collection[str]], str], census: Census
+    ) -> None:
         """`error_of` says why some types of object cannot be seen in a namespace."""
         self.installation = installation
-        self.catalog: Sequence[Product] = ()
-        self.capacity: Mapping[str, Capacity | None] = {}
+        self.catalog = Catalog()
         self.books = Bookkeeper()
-        self._error_of = error_of
+        self._error_of, self._census = error_of, census
         self._reminders = Reminders()
 
     def observe(
@@ -52,8 +61,9 @@ class Observer:
         `snapshot` must have been taken before this call. The rows read here are then at least as
         new, so every object that it holds belongs to a run that they know of.
         """
-        holding = project.workloads.holding().order_by()
-        workloads = list(holding.select_related("run").only(*_TRACKED))
+        workloads = _holding(project.pk)
+        for workload in workloads:
+            workload.project = project
         objects = [obj for name, group in snapshot.items() if name != "Event" for obj in group]
         owned = self._sort(project, workloads, objects)
         unseen = {name for w in workloads if w.run for name in w.run.types} - snapshot.keys()
@@ -64,9 +74,11 @@ class Observer:
         for event in snapshot["Event"]:
             events[dig(event, "involvedObject", "uid")].append(event)
         present = owned.strangers + [o for w in workloads for o in owned.by_run[str(w.run_id)]]
-        products = {product.pk: product for product in self.catalog}
+        if any(condition(pod, "PodScheduled").get("status") == "False" for pod in snapshot["Pod"]):
+            # Why a pod has no machine is told from what is free.
+            self._census.count(self.catalog)
         for workload in workloads:
-            run, product = workload.run, products.get(workload.product_id)
+            run, product = workload.run, self.catalog.by_id.get(workload.product_id)
             if run is None or product is None or unseen & set(run.types):
                 next_look = SOON
                 continue
@@ -75,7 +87,7 @@ class Observer:
                 objects=owned.by_run[str(run.pk)],
                 events=events,
                 namespace=present,
-                capacity=self.capacity.get(product.slug),
+                capacity=self._census.capacity.get(product.slug),
                 definition=run.definition,
                 on_demand=product.on_demand,
                 contact=project.cluster.contact,
@@ -104,8 +116,7 @@ class Observer:
         return sort_by_run(objects, self.installation, runs)
 
     def _record_picture(self, project: Project, strangers: list[Obj], error: str) -> float:
-        meters = {p.slug: partial(p.mechanism.units_in, p.offer) for p in self.catalog}
-        picture = take_picture(strangers, self.installation, dict(meters))
+        picture = take_picture(strangers, self.installation, self.catalog.meters)
         seen, status = picture.to_json(), project.status
         if (seen, error) != (status.seen, status.watch_error):
             with transaction.atomic():

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from django.db import transaction
@@ -28,10 +27,6 @@ _READ = [
     *("spec", "terms", "pods", "is_sample"),
     *("held_from", "held_until", "measured_at", "quiet_since"),
 ]
-
-
-def clusters_due(now: datetime) -> Iterable[int]:
-    return MetricsStatus.objects.filter(due_at__lte=now).values_list("pk", flat=True)
 
 
 def collect(cluster_id: int) -> None:

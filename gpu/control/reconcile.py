@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from gpu.actions.transitions import transition
@@ -17,6 +17,7 @@ from gpu.control.submission import submit
 from gpu.control.teardown import tear_down
 from gpu.control.upkeep import keep_up
 from gpu.models import Workload
+from gpu.models.prepared import prepared
 from gpu.rules.states import HOLDING, Reason, State
 
 logger = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ _SOONEST, _LATEST = timedelta(seconds=1), timedelta(seconds=10)
 def reconcile(workload_id: UUID | str) -> None:
     # If another worker keeps the lock for longer than this, the sweep comes back for the row.
     with exclusive(f"workload {workload_id}", wait=0.5) as held:
-        while held and (workload := _unfinished(workload_id)):
+        while held and (workload := _unfinished.first(workload_id)):
             generation = workload.generation
             settled = _step(workload)
             retry = None if settled else timezone.now() + _back_off(workload)
@@ -36,9 +37,10 @@ def reconcile(workload_id: UUID | str) -> None:
                 return
 
 
-def _unfinished(workload_id: UUID | str) -> Workload | None:
+@prepared
+def _unfinished(workload_id: UUID | str) -> QuerySet[Workload]:
     has_objects = Q(state__in=HOLDING) | Q(disk=Workload.Disk.DOOMED)
-    return Workload.objects.in_full().filter(has_objects, pk=workload_id).first()
+    return Workload.objects.in_full().filter(has_objects, pk=workload_id).order_by()
 
 
 def _step(workload: Workload) -> bool:

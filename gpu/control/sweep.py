@@ -2,19 +2,20 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from datetime import timedelta
-from typing import TypeVar
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
 
-from django.db.models import F, Value
+from django.db.models import F, Model, QuerySet
 from django.utils import timezone
 
 from gpu.actions import wakeups
 from gpu.actions.lifecycle import end_workload
-from gpu.control import budgets, grants, leases, readings
+from gpu.control import budgets, grants, leases
 from gpu.control.contention import products_to_review
 from gpu.control.deliveries import wake_lanes
-from gpu.models import ClusterStatus, NamespaceStatus, Volume, Workload
+from gpu.models import ClusterStatus, Grant, MetricsStatus, NamespaceStatus, Volume, Workload
 from gpu.models.clusters import STALE_AFTER
+from gpu.models.prepared import prepared
 from gpu.rules.diagnosis.containers import still_held
 from gpu.rules.durations import in_words
 from gpu.rules.states import WASTEFUL, Kind, Reason, State, Status
@@ -28,34 +29,65 @@ T = TypeVar("T")
 
 def sweep() -> None:
     now = timezone.now()
-    due = Workload.objects.filter(due_at__lte=now).order_by("due_at")
-    for workload_id in due.values_list("pk", flat=True)[:_BATCH]:
-        wakeups.reconcile(workload_id)
-    unsynced = NamespaceStatus.objects.filter(sync_due_at__lte=now).order_by("sync_due_at")
-    for project_id in unsynced.values_list("pk", flat=True)[:_BATCH]:
-        wakeups.sync_namespace(project_id)
-    volumes = Volume.objects.filter(due_at__lte=now).order_by("due_at")
-    for volume_id in volumes.values_list("pk", flat=True)[:_BATCH]:
-        wakeups.sync_volume(volume_id)
+    _each(_workloads_due(now), wakeups.reconcile)
+    _each(_namespaces_due(now), wakeups.sync_namespace)
+    _each(_volumes_due(now), wakeups.sync_volume)
     wake_lanes()
-    _each(readings.clusters_due(now), wakeups.collect_readings)
-    # A watcher that has died cannot tell the open pages that their picture is going stale.
-    just_stale = (now - STALE_AFTER - timedelta(seconds=5), now - STALE_AFTER)
-    for status in ClusterStatus.objects.filter(observed_at__range=just_stale):
-        wakeups.cluster_changed(status.pk)
-
-    waiting = Workload.objects.filter(state__in=[State.QUEUED, State.PENDING])
-    _end_each(waiting.filter(wait_until__lte=now).in_full(), _gave_up)
-    wasteful = waiting.filter(
-        reason__in=WASTEFUL,
-        run__troubled_since__lte=Value(now) - F("project__cluster__trouble_timeout"),
-    )
-    _end_each(wasteful.in_full(), _wasted)
-    _each(grants.grants_to_warn_of(now)[:_BATCH], grants.warn_of_end)
-    _each(leases.leases_due(now)[:_BATCH], leases.see_to_lease)
+    _each(_clusters_to_read(now), wakeups.collect_readings)
+    _each(_just_stale(now), wakeups.cluster_changed)
+    _end_each(_out_of_patience(now), _gave_up)
+    _end_each(_wasteful(now), _wasted)
+    _each(_grants_ending(now), grants.warn_of_end)
+    _each(_leases_ending(now), leases.see_to_lease)
     _each(products_to_review(now), wakeups.review_product)
     _each(budgets.projects_to_review(now), budgets.review)
     _each(grants.projects_over_their_grants(), grants.enforce_grants)
+
+
+def _due(model: type[Model], field: str) -> Callable[[datetime], list[Any]]:
+    @prepared
+    def oldest_first(now: datetime) -> QuerySet[Any, Any]:
+        rows = model._default_manager.filter(**{f"{field}__lte": now}).order_by(field)
+        return rows.values_list("pk", flat=True)[:_BATCH]
+
+    return oldest_first
+
+
+_workloads_due = _due(Workload, "due_at")
+_namespaces_due = _due(NamespaceStatus, "sync_due_at")
+_volumes_due = _due(Volume, "due_at")
+_clusters_to_read = _due(MetricsStatus, "due_at")
+
+
+@prepared
+def _just_stale(now: datetime) -> QuerySet[ClusterStatus, int]:
+    """A watcher that has died cannot tell the open pages that their picture is going stale."""
+    stale = ClusterStatus.objects.filter(observed_at__lte=now - STALE_AFTER)
+    lately = stale.filter(observed_at__gte=now - STALE_AFTER - timedelta(seconds=5))
+    return lately.values_list("pk", flat=True)
+
+
+@prepared
+def _out_of_patience(now: datetime) -> QuerySet[Workload]:
+    waiting = Workload.objects.filter(state__in=[State.QUEUED, State.PENDING])
+    return waiting.filter(wait_until__lte=now).in_full()
+
+
+@prepared
+def _wasteful(now: datetime) -> QuerySet[Workload]:
+    troubled = Workload.objects.filter(state=State.PENDING, reason__in=WASTEFUL)
+    since = now - F("project__cluster__trouble_timeout")  # type: ignore[operator]
+    return troubled.filter(run__troubled_since__lte=since).in_full()
+
+
+@prepared
+def _grants_ending(now: datetime) -> QuerySet[Grant]:
+    return grants.grants_to_warn_of(now)[:_BATCH]
+
+
+@prepared
+def _leases_ending(now: datetime) -> QuerySet[Workload]:
+    return leases.leases_due(now)[:_BATCH]
 
 
 def _each(items: Iterable[T], act: Callable[[T], object]) -> None:

@@ -37,8 +37,8 @@ class Reminders:
 
     def send(self, wake: Callable[[Key], None], key: Key, *, every: float, about: str = "") -> None:
         now = time.monotonic()
-        self._quiet_until = {k: until for k, until in self._quiet_until.items() if until > now}
-        if (wake, key, about) not in self._quiet_until:
+        if self._quiet_until.get((wake, key, about), 0) <= now:
+            self._quiet_until = {k: until for k, until in self._quiet_until.items() if until > now}
             self._quiet_until[wake, key, about] = now + every
             wake(key)
 
@@ -92,7 +92,7 @@ def _record(workload: Workload, run: Run, scene: Scene, status: Status) -> None:
             update_run(run, troubled_since=scene.now, troubled_at=scene.now)
         elif calm > _RECOVERED / 10:
             update_run(run, troubled_at=scene.now)
-    if has_lease_begun(status, scene):
+    if run.lease and has_lease_begun(status, scene):
         start_lease(run, scene.now)
     cleared = ["wait_until"] if run.held_from else []
     cleared += [] if status.reason in IN_CLUSTER_QUEUE else ["queue_position"]

@@ -15,6 +15,7 @@ from gpu.models.fields import (
     validate_object_name,
     validate_slug,
 )
+from gpu.models.prepared import prepared
 from gpu.rules.apitypes import TYPES
 from gpu.rules.offers import Capacity
 from gpu.rules.quantities import typed_storage
@@ -36,7 +37,10 @@ class Installation(models.Model):
 
     @classmethod
     def label(cls) -> str:
-        return str(cls.objects.get())
+        return str(_installations()[0])
+
+
+_installations = prepared(lambda: Installation.objects.all())
 
 
 class Cluster(models.Model):
@@ -147,19 +151,29 @@ class Cluster(models.Model):
     def types_in_use(self) -> set[str]:
         """The types of object that its products and its projects' queues need."""
         types: set[str] = set()
-        for key in self.products.values_list("backend", flat=True).distinct().order_by():
-            backend = BACKENDS[key]
+        for backend in (BACKENDS[key] for key in _backends(self.pk) if key):
             types |= {*backend.needs, *(["Job"] if backend.native_jobs else [])}
-        if self.projects.exclude(local_queue="").exists():
-            types |= {"Workload", "QueueView"}
-        if self.projects.exclude(volcano_queue="").exists():
-            types |= {"VolcanoJob", "PodGroup"}
+        for local_queue, volcano_queue in _queues(self.pk):
+            types |= {"Workload", "QueueView"} if local_queue else set()
+            types |= {"VolcanoJob", "PodGroup"} if volcano_queue else set()
         return types
 
     @property
     def connection_key(self) -> tuple[str, ...]:
         """Changes whenever a connection made from this row would be out of date."""
         return self.access, self.server, self.ca_certificate, self.sealed_credentials, self.context
+
+
+@prepared
+def _backends(pk: int) -> models.QuerySet[Cluster, str | None]:
+    cluster = Cluster.objects.filter(pk=pk).order_by()
+    return cluster.values_list("products__backend", flat=True).distinct()
+
+
+@prepared
+def _queues(pk: int) -> models.QuerySet[Cluster, tuple[str | None, str | None]]:
+    cluster = Cluster.objects.filter(pk=pk).order_by()
+    return cluster.values_list("projects__local_queue", "projects__volcano_queue").distinct()
 
 
 def _is_pem(text: str) -> bool:

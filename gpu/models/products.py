@@ -8,6 +8,7 @@ from django.db import models
 from gpu.backends import BACKENDS, Backend
 from gpu.models.clusters import Cluster
 from gpu.models.fields import checking, pause_field, validate_slug
+from gpu.models.prepared import prepared
 from gpu.models.projects import Project
 from gpu.models.time_limits import TimeLimits
 from gpu.models.users import Actor
@@ -22,10 +23,14 @@ def backend_choices() -> list[tuple[str, str]]:
 
 class ProductQuerySet(models.QuerySet["Product"]):
     def visible_to(self, actor: Actor) -> Self:
-        """The catalog of every cluster on which the actor has a project."""
-        if actor.is_operator:
+        return self.within(*actor.reach)
+
+    def within(self, member: int | None, only_project: int | None) -> Self:
+        """The catalog of every cluster that has a project within reach."""
+        if member is None and only_project is None:
             return self.all()
-        return self.filter(cluster__in=Project.objects.visible_to(actor).values("cluster"))
+        projects = Project.objects.within(member, only_project)
+        return self.filter(cluster__in=projects.values("cluster"))
 
 
 class Product(TimeLimits):
@@ -149,3 +154,16 @@ class Product(TimeLimits):
     def available(self) -> int | None:
         """Units free on the cluster now, or None if that is not known."""
         return self.capacity.free if self.capacity else None
+
+
+def products_on(cluster: Cluster) -> list[Product]:
+    """Those that take no new launches included."""
+    products = _products(cluster.pk)
+    for product in products:
+        product.cluster = cluster
+    return products
+
+
+@prepared
+def _products(cluster: int) -> models.QuerySet[Product]:
+    return Product.objects.filter(cluster=cluster)

@@ -10,6 +10,7 @@ from django.urls import reverse
 
 from gpu.models.clusters import GRACE_LIMITS, Cluster
 from gpu.models.fields import checking, choices, read_sizes, validate_object_name, validate_slug
+from gpu.models.prepared import prepared
 from gpu.models.time_limits import TimeLimits
 from gpu.models.users import Actor, User
 from gpu.rules import names, quantities
@@ -20,8 +21,11 @@ from gpu.rules.states import QuotaMode, Role
 
 class ProjectQuerySet(models.QuerySet["Project"]):
     def visible_to(self, actor: Actor) -> Self:
-        projects = self.all() if actor.is_staff else self.filter(memberships__user=actor.user)
-        return projects.filter(pk=actor.only_project) if actor.only_project else projects
+        return self.within(*actor.reach)
+
+    def within(self, member: int | None, only_project: int | None) -> Self:
+        projects = self.all() if member is None else self.filter(memberships__user=member)
+        return projects if only_project is None else projects.filter(pk=only_project)
 
     def administered_by(self, actor: Actor) -> Self:
         if actor.is_staff:
@@ -167,9 +171,8 @@ class Project(TimeLimits):
     def role_of(self, actor: Actor) -> Role | None:
         if actor.only_project not in (None, self.pk):
             return None
-        if actor.is_staff:
-            return Role.ADMIN
-        role = self.memberships.filter(user=actor.user).values_list("role", flat=True).first()
+        member, _ = actor.reach
+        role = Role.ADMIN if member is None else _role.first(self.pk, member)
         return Role(role) if role else None
 
 
@@ -187,6 +190,12 @@ class Membership(models.Model):
 
     def __str__(self) -> str:
         return f"{self.user} in {self.project}"
+
+
+@prepared
+def _role(project: int, user: int) -> models.QuerySet[Membership, str]:
+    memberships = Membership.objects.filter(project=project, user=user).order_by()
+    return memberships.values_list("role", flat=True)
 
 
 class NamespaceStatus(models.Model):

@@ -112,6 +112,11 @@ class Actor:
     def is_operator(self) -> bool:
         return self.is_staff and self.only_project is None
 
+    @property
+    def reach(self) -> tuple[int | None, int | None]:
+        """The user who must be a member, and the only project. Each is None if there is none."""
+        return None if self.user is None or self.user.is_staff else self.user.pk, self.only_project
+
     def manages(self, owner_id: int, role: Role | None) -> bool:
         """A member manages what is their own in a project, and an admin all of it."""
         owns = self.user is not None and self.user.pk == owner_id

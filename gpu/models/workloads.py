@@ -9,6 +9,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from gpu.models.fields import choices, values
+from gpu.models.prepared import prepared
 from gpu.models.products import Product
 from gpu.models.projects import Membership, Project
 from gpu.models.time_limits import idle_terms
@@ -43,7 +44,10 @@ def _flag() -> Q:
 
 class WorkloadQuerySet(models.QuerySet["Workload"]):
     def visible_to(self, actor: Actor) -> Self:
-        return self.filter(project__in=Project.objects.visible_to(actor))
+        return self.within(*actor.reach)
+
+    def within(self, member: int | None, only_project: int | None) -> Self:
+        return self.filter(project__in=Project.objects.within(member, only_project))
 
     def unfinished(self) -> Self:
         return self.exclude(state__in=FINISHED)
@@ -239,10 +243,15 @@ class Workload(models.Model):
 
     @cached_property
     def is_flagged(self) -> bool:
-        return Workload.objects.flagged().filter(pk=self.pk).exists()
+        return bool(_flagged(self.pk))
 
     def is_managed_by(self, actor: Actor, role: Role | None) -> bool:
         return actor.manages(self.owner_id, role)
+
+
+@prepared
+def _flagged(pk: uuid.UUID) -> models.QuerySet[Workload, Any]:
+    return Workload.objects.flagged().filter(pk=pk).values_list("pk")
 
 
 class WorkloadEvent(models.Model):
