@@ -15,3 +15,5 @@ class Ground:
     programs: Programs
     supervisor: Supervisor
     durable: bool
+    #: How often Prometheus reads the nodes.
+    scrape_seconds: int

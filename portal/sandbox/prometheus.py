@@ -9,7 +9,6 @@ from portal.sandbox.ground import Ground
 from portal.sandbox.ports import LOOPBACK
 from portal.sandbox.probes import answers
 
-SCRAPE_SECONDS = 1
 #: What a ServiceMonitor adds. A workload's own labels then become `exported_pod` and so on.
 _EXPORTER = {"namespace": "gpu-operator", "pod": "nvidia-dcgm-exporter", "container": "exporter"}
 
@@ -22,7 +21,7 @@ def start_prometheus(ground: Ground, exporter_port: int, name: str = "prometheus
         return {"job_name": exporter, "metrics_path": f"/{exporter}", "static_configs": [target]}
 
     settings = {
-        "global": {"scrape_interval": f"{SCRAPE_SECONDS}s"},
+        "global": {"scrape_interval": f"{ground.scrape_seconds}s"},
         "scrape_configs": [job("dcgm", _EXPORTER), job("hami", {})],
     }
     folder, address = ground.directory.folder(name), f"{LOOPBACK}:{ground.ports.reserve()}"

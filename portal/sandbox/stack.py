@@ -57,6 +57,7 @@ class Sandbox:
         port: int | None = None,
         kubeconfig: Path | None = None,
         durable: bool = True,
+        scrape_seconds: int = 1,
         host: str = LOOPBACK,
         node_address: str | None = None,
         apiserver_options: Sequence[str] = (),
@@ -83,7 +84,8 @@ class Sandbox:
             self.directory = held.path
             self._port = port or ports.reserve()
             self._registry_port, self._exporter_port = ports.reserve(), ports.reserve()
-            self.ground = Ground(held, ports, programs.Programs(supervisor), supervisor, durable)
+            found = programs.Programs(supervisor)
+            self.ground = Ground(held, ports, found, supervisor, durable, scrape_seconds)
             self._cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:

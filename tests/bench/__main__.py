@@ -16,7 +16,7 @@ from tests.bench import (
     visibility,
     week,
 )
-from tests.bench.portal import Portal
+from tests.bench.portal import SCRAPE_SECONDS, Portal
 
 #: A measure is a function from the portal to its figures.
 MEASURES = {
@@ -50,7 +50,7 @@ def measure(chosen: list[str]) -> list[report.Figure]:
     print("Starting a sandbox", file=sys.stderr)
     with (
         tempfile.TemporaryDirectory(prefix="gpu-portal-bench-") as directory,
-        Sandbox(Path(directory)) as sandbox,
+        Sandbox(Path(directory), scrape_seconds=SCRAPE_SECONDS) as sandbox,
         Portal.started_in(sandbox) as portal,
     ):
         for name in chosen:

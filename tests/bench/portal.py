@@ -25,6 +25,8 @@ LAUNCH = {
 #: Seconds from one poll's answer to the next poll. With none, polling would take a whole core.
 POLL_PAUSE = 0.01
 PATIENCE = 60
+#: The defaults of NVIDIA's exporter and of the portal.
+SCRAPE_SECONDS, COLLECTION_SECONDS = 30, 60
 
 
 class Portal:
@@ -37,6 +39,10 @@ class Portal:
         self._watcher = sandbox.children["watcher"]
         self.sandbox = sandbox
         self._http = http
+        if sandbox.is_measured:
+            # The demo collects every two seconds, so that its charts move.
+            usual = {"interval": COLLECTION_SECONDS, "longest_gap": 3 * SCRAPE_SECONDS}
+            self.call("PATCH", "metrics-sources/sandbox/", usual, "operator")
         # With room to spare, so that a quota whose status lags turns no pod away.
         self.namespace = self.open_project(PROJECT, dict.fromkeys([WHOLE, SLICE], 2 * BURST))
         eventually(lambda: not self.call("GET", f"projects/{PROJECT}/")["stale"])
@@ -91,4 +97,4 @@ class Portal:
         reply = self._http.request(method, f"{self.url}/api/v1/{path}", json=body, headers=headers)
         if reply.is_error:
             raise RuntimeError(f"{method} {path} answered {reply.status_code}: {reply.text}")
-        return reply.json()
+        return reply.json() if reply.content else None

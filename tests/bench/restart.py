@@ -1,0 +1,51 @@
+"""From the start of a watcher until what changed while there was none is shown, and vouched for."""
+
+import time
+from datetime import UTC, datetime
+
+from portal.sandbox.nodes.kubelet import MANUAL
+from tests.bench.fleet import Fleet, slug_of
+from tests.bench.portal import Portal
+from tests.bench.report import Figure
+from tests.support.waiting import eventually
+
+ROUNDS = 3
+TARGET_MS = 10_000
+#: So many projects, spread over the fleet, have a pod that stops being ready.
+_CHANGED = 10
+_STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+
+def measure(portal: Portal, fleet: Fleet) -> list[Figure]:
+    slugs = map(slug_of, range(0, fleet.projects, fleet.projects // _CHANGED))
+    pods = [_take_over_a_pod(portal, slug) for slug in slugs]
+    delays = [_restart(portal, pods, ready=number % 2 == 1) for number in range(ROUNDS)]
+    return [Figure.of("Watcher started until true again, slowest", max, delays, TARGET_MS)]
+
+
+def _take_over_a_pod(portal: Portal, slug: str) -> str:
+    namespace = portal.call("GET", f"projects/{slug}/", user="operator")["namespace"]
+    pods = f"/api/v1/namespaces/{namespace}/pods"
+    pod = f"{pods}/{portal.kube.get(pods)['items'][0]['metadata']['name']}"
+    portal.kube.patch(pod, {"metadata": {"annotations": {MANUAL: "true"}}})
+    return pod
+
+
+def _restart(portal: Portal, pods: list[str], *, ready: bool) -> float:
+    change = {"status": {"conditions": [{"type": "Ready", "status": str(ready)}]}}
+    with portal.sandbox.children["watcher"].stopped():
+        for pod in pods:
+            portal.kube.patch(f"{pod}/status", change, _STRATEGIC_PATCH)
+        began = datetime.now(UTC)
+
+    def vouched_at() -> datetime:
+        time.sleep(0.1)
+        (workload,) = portal.listed(project=slug_of(0), state="running", page_size=1)
+        return datetime.fromisoformat(workload["observed_at"])
+
+    eventually(lambda: vouched_at() > began, timeout=120)
+    delay = (datetime.now(UTC) - began).total_seconds() * 1000
+    pending = portal.listed("operator", state="pending")
+    if len(pending) != (0 if ready else len(pods)):
+        raise RuntimeError(f"The watcher vouched for a picture with {len(pending)} pending.")
+    return delay
