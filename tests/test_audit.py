@@ -82,7 +82,7 @@ def test_an_event_has_who_what_the_door_and_both_values(cast):
         ({"actor": "ann"}, "c a"),
         ({"actor": "ann", "action": "grant.revoke"}, "c"),
         ({"project": "old", "door": "web"}, "b"),
-        ({"since": "2020-01-02T09:00:00+09:00", "until": "2020-01-03T00:00:00Z"}, "b"),
+        ({"from": "2020-01-02T09:00:00+09:00", "to": "2020-01-03T00:00:00Z"}, "b"),
         ({"search": "REVOKE ann"}, "c"),
         ({"search": "llama-7b"}, "b"),
         ({"search": "größe"}, "b"),
@@ -99,12 +99,13 @@ def test_the_api_and_the_admin_find_the_same(cast, query, targets):
         who = {"at": datetime(2020, 1, day, tzinfo=UTC), "actor": actor, "door": door}
         AuditEvent.objects.create(**who, action=action, project="old", target=target, before=before)
     assert [event["target"] for event in events(cast.api("operator"), **query)] == targets.split()
-    typed = {"q" if name == "search" else name: value for name, value in query.items()}
+    in_admin = {"search": "q", "from": "since", "to": "until"}
+    typed = {in_admin.get(name, name): value for name, value in query.items()}
     listed = cast.browser("operator").get(ADMIN, typed).context["cl"].result_list
     assert [event.target for event in listed] == targets.split()
 
 
-@pytest.mark.parametrize("query", [{"since": "2027-03-04T10:00"}, {"door": "x"}, {"actor": "\0"}])
+@pytest.mark.parametrize("query", [{"from": "2027-03-04T10:00"}, {"door": "x"}, {"actor": "\0"}])
 def test_a_bad_filter_is_a_field_error(cast, query):
     assert list(cast.api("operator").get(ROUTE, query).json()["errors"]) == list(query)
 

@@ -44,11 +44,14 @@ class AuditFilter(django_filters.FilterSet):  # type: ignore[misc]
     action = django_filters.CharFilter()
     project = django_filters.CharFilter()
     door = django_filters.ChoiceFilter(choices=choices(Door))
-    since = MomentFilter("at", "gte")
-    until = MomentFilter("at", "lt")
+    to = MomentFilter("at", "lt")
     search = django_filters.CharFilter(
         method=lambda events, _, text: events.search(text), help_text="Whole words, anywhere."
     )
+
+
+# Python has taken the word.
+AuditFilter.base_filters["from"] = MomentFilter("at", "gte")
 
 
 class AuditEvents(mixins.ListModelMixin, Resource[AuditEvent]):

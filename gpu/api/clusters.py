@@ -10,8 +10,9 @@ from rest_framework.response import Response
 from gpu.actions.clusters import save_cluster
 from gpu.actions.permissions import require_operator
 from gpu.actions.products import discover_products
-from gpu.api.base import PAGING, SLUG, Resource, assign, one_page
+from gpu.api.base import PAGING, SLUG, Resource, assign
 from gpu.api.fields import Input, Seconds
+from gpu.api.lists import page_of
 from gpu.api.products import Proposal
 from gpu.clusterconfig.parts import PARTS
 from gpu.models import Cluster
@@ -133,7 +134,7 @@ class Clusters(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Cluste
     def proposals(self, request: Request, slug: str) -> Response:
         """Products that its hardware could carry. Add `cluster` to one, and post it to confirm."""
         offers = discover_products(actor=self.actor, cluster=self.get_object())
-        return one_page(Proposal(offers, many=True).data)
+        return page_of(request, offers, Proposal, lambda offer: offer.slug)
 
     @extend_schema(responses=DoctorReport)
     @action(detail=True)

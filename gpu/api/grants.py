@@ -94,7 +94,7 @@ class Grants(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Grant]):
     @action(["post"], detail=False, parameters=PAGING)
     def preview(self, request: Request) -> Response:
         """What making this grant would do: at once, and at its start. Nothing is saved."""
-        return show_impact(self.actor, [self._new()])
+        return show_impact(request, self.actor, [self._new()])
 
     @extend_schema(request=ChangeToPreview, responses=ImpactSerializer(many=True), filters=False)
     @action(["post"], detail=True, parameters=PAGING)
@@ -102,7 +102,7 @@ class Grants(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Grant]):
         """What changing or revoking this grant would do. Nothing is saved."""
         grant, body = self.get_object(), self.parse(ChangeToPreview)
         changed = revoked(grant) if body.pop("revoke", False) else assign(grant, body)
-        return show_impact(self.actor, [changed])
+        return show_impact(request, self.actor, [changed])
 
     def _new(self) -> Grant:
         require_operator(self.actor)

@@ -2,9 +2,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from rest_framework import serializers
+from rest_framework.request import Request
 from rest_framework.response import Response
 
-from gpu.api.base import one_page
+from gpu.api.lists import page_of
 from gpu.models import Actor, Grant
 from gpu.queries.impact import preview_grants
 
@@ -33,5 +34,6 @@ class ImpactSerializer(serializers.Serializer[Any]):
     would_spare = AffectedSerializer(many=True, help_text="From a stop that has been announced.")
 
 
-def show_impact(actor: Actor, grants: Sequence[Grant]) -> Response:
-    return one_page(ImpactSerializer(preview_grants(actor=actor, grants=grants), many=True).data)
+def show_impact(request: Request, actor: Actor, grants: Sequence[Grant]) -> Response:
+    impacts = preview_grants(actor=actor, grants=grants)
+    return page_of(request, impacts, ImpactSerializer, lambda i: f"{i.product.pk} {i.at}")

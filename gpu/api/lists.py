@@ -1,12 +1,20 @@
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
 from django.db import DataError
 from rest_framework.exceptions import NotFound
+from rest_framework.pagination import Cursor as Place
 from rest_framework.pagination import CursorPagination
 from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import Serializer
 
 from gpu.rules.refusals import Invalid
+
+T = TypeVar("T")
+
+_LOST = {"cursor": "Follow the “next” link of the page before."}
 
 
 class Cursor(CursorPagination):
@@ -29,4 +37,38 @@ class Cursor(CursorPagination):
         try:
             return super().paginate_queryset(queryset, request, view)
         except (NotFound, ValidationError, ValueError, DataError):
-            raise Invalid({"cursor": "Follow the “next” link of the page before."}) from None
+            raise Invalid(_LOST) from None
+
+
+def page_of(
+    request: Request, rows: Sequence[T], schema: type[Serializer[Any]], key: Callable[[T], object]
+) -> Response:
+    """A page of a list that is worked out afresh for each request, and comes from no table.
+
+    A cursor names a row by its `key`, so that a row which comes or goes moves no other.
+    """
+    pager, keys = Cursor(), [str(key(row)) for row in rows]
+    pager.base_url, size = request.build_absolute_uri(), pager.get_page_size(request)
+    try:
+        place = pager.decode_cursor(request)
+        edge = keys.index(str(place.position)) if place else -1
+    except NotFound:
+        raise Invalid(_LOST) from None
+    except ValueError:
+        raise Invalid({"cursor": "The list has changed. Start from its first page."}) from None
+    start, end = edge + 1, edge + 1 + size
+    if place and place.reverse:
+        start, end = max(0, edge - size), edge
+
+    def link(index: int, *, back: bool) -> str:
+        position: Any = keys[index]
+        return pager.encode_cursor(Place(offset=0, reverse=back, position=position))
+
+    shown: Any = rows[start:end]
+    return Response(
+        {
+            "next": link(end - 1, back=False) if shown and end < len(rows) else None,
+            "previous": link(start, back=True) if shown and start else None,
+            "results": schema(shown, many=True).data,
+        }
+    )

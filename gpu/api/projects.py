@@ -10,8 +10,9 @@ from rest_framework.response import Response
 from gpu.actions.archiving import archive_project, restore_project
 from gpu.actions.permissions import require_operator
 from gpu.actions.projects import save_project
-from gpu.api.base import PAGING, SLUG, Resource, assign, one_page
+from gpu.api.base import PAGING, SLUG, Resource, assign
 from gpu.api.fields import Input, Seconds, named
+from gpu.api.lists import page_of
 from gpu.api.time_limits import TimeLimitFields
 from gpu.models import Cluster, Project
 from gpu.models.accounts import entitlements_of
@@ -105,9 +106,9 @@ class Projects(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[Projec
     @extend_schema(responses=EntitlementSerializer(many=True))
     @action(detail=True, parameters=PAGING)
     def entitlements(self, request: Request, slug: str) -> Response:
-        """What the project may hold of each product, and what it holds. Always one page."""
+        """What the project may hold of each product, and what it holds."""
         lines = [line for _, line in entitlements_of(self.get_object(), self.actor.user)]
-        return one_page(EntitlementSerializer(lines, many=True).data)
+        return page_of(request, lines, EntitlementSerializer, lambda line: line.product)
 
     @extend_schema(request=None)
     @action(["post"], detail=True)

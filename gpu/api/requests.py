@@ -112,7 +112,7 @@ class GrantRequests(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[G
     def impact(self, request: Request, pk: str) -> Response:
         """What approving it with the same body would do. Nothing is saved."""
         asked, terms = self.get_object(), self.parse(Approval)
-        return show_impact(self.actor, [requests.proposed_grant(asked, terms)])
+        return show_impact(request, self.actor, [requests.proposed_grant(asked, terms)])
 
     @extend_schema(request=Denial)
     @action(["post"], detail=True)

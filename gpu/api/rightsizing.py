@@ -29,7 +29,7 @@ class AdviceSerializer(serializers.Serializer[Advice]):
     state = serializers.CharField(source="workload.state")
     product = serializers.CharField(source="workload.product.slug")
     gpus = serializers.IntegerField(source="workload.definition.gpus")
-    is_sample = serializers.BooleanField(source="workload.run.is_sample")
+    sample_data = serializers.BooleanField(source="workload.run.is_sample")
     days = serializers.IntegerField(source="use.days")
     threshold_percent = serializers.IntegerField(source="threshold")
     percent = serializers.FloatField(source="use.percent", help_text="The mean over those days.")

@@ -8,8 +8,9 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from gpu.api.base import Resource, one_page
+from gpu.api.base import Resource
 from gpu.api.fields import Moment, named, project_named
+from gpu.api.lists import page_of
 from gpu.api.prices import Money
 from gpu.models import Hold, Product
 from gpu.models.ledger import HoldQuerySet
@@ -87,7 +88,7 @@ class Usage(Resource[Hold]):
     def list(self, request: Request) -> HttpResponse:
         """What was held and what it cost, with what is still held counted up to now.
 
-        Always one page, so that its lines are all of one moment.
+        CSV has every line, and all of one moment.
         """
         asked = UsageQuery(data=request.query_params.dict())
         asked.is_valid(raise_exception=True)
@@ -96,7 +97,7 @@ class Usage(Resource[Hold]):
         rows = [_row(by, line) for line in lines]
         accepted = request.get_preferred_type(["application/json", "text/csv"])
         if query.get("format", "csv" if accepted == "text/csv" else "json") == "json":
-            return one_page(UsageSerializer(rows, many=True).data)
+            return page_of(request, rows, UsageSerializer, lambda row: [row[name] for name in by])
         heading: list[object] = [*_row(by, Line(tuple(by)))]
         table = [heading, *([*row.values()] for row in rows)]
         saved_as = {"Content-Disposition": 'attachment; filename="usage.csv"'}

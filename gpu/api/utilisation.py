@@ -48,7 +48,7 @@ class UseSerializer(serializers.Serializer[Any]):
 
 
 class UseStepSerializer(UseSerializer):
-    start = serializers.DateTimeField()
+    starts_at = serializers.DateTimeField()
     card_percent = _figure("The load of a whole card that the workload shared with others.")
     card_memory_mib = _figure("That whole card's memory.")
 
@@ -59,10 +59,10 @@ class UsePartSerializer(UseSerializer):
 
 class UtilisationSerializer(serializers.Serializer[Any]):
     period = serializers.CharField()
-    start = serializers.DateTimeField()
-    end = serializers.DateTimeField()
+    starts_at = serializers.DateTimeField()
+    ends_at = serializers.DateTimeField()
     step = serializers.IntegerField(help_text="Seconds.")
-    has_samples = serializers.BooleanField(help_text="It includes the demo's made-up history.")
+    sample_data = serializers.BooleanField(help_text="It includes the demo's made-up history.")
     total = UseSerializer()
     steps = UseStepSerializer(many=True)
     parts = UsePartSerializer(many=True, help_text="The totals by workload or by project.")
@@ -109,15 +109,16 @@ class Utilisation(Resource[Workload]):
 def _show(history: History) -> Response:
     steps = [
         _use(step.own)
-        | {"start": step.start, "card_percent": step.card.percent, "card_memory_mib": step.card.mib}
+        | {"starts_at": step.start}
+        | {"card_percent": step.card.percent, "card_memory_mib": step.card.mib}
         for step in history.steps
     ]
     shown = {
         "period": history.period.key,
-        "start": history.start,
-        "end": history.end,
+        "starts_at": history.start,
+        "ends_at": history.end,
         "step": history.width,
-        "has_samples": history.has_samples,
+        "sample_data": history.has_samples,
         "total": _use(history.total),
         "steps": steps,
         "parts": [_use(sums) | {"name": name} for name, sums in history.parts.items()],

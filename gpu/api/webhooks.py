@@ -16,10 +16,11 @@ from gpu.rules.notices import Topic
 class WebhookSerializer(serializers.ModelSerializer[Webhook]):
     project = serializers.CharField(source="project.slug", allow_null=True)
     topics = serializers.ListField(child=serializers.CharField())
+    active = serializers.BooleanField(source="is_active")
 
     class Meta:
         model = Webhook
-        fields = ["id", "project", "url", "topics", "is_active", "last_tried_at", "last_error"]
+        fields = ["id", "project", "url", "topics", "active", "last_tried_at", "last_error"]
 
 
 class IssuedWebhookSerializer(WebhookSerializer):
@@ -33,7 +34,7 @@ class WebhookChange(Input):
     topics = serializers.ListField(
         child=serializers.CharField(), required=False, max_length=100, help_text=", ".join(Topic)
     )
-    is_active = serializers.BooleanField(required=False)
+    active = serializers.BooleanField(source="is_active", required=False)
 
 
 class NewWebhook(WebhookChange):

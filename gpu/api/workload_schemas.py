@@ -221,13 +221,22 @@ class EventSerializer(serializers.ModelSerializer[WorkloadEvent]):
 class RunSerializer(serializers.ModelSerializer[Run]):
     product = serializers.CharField(source="terms.slug")
     image = serializers.CharField(source="spec.image")
+    commit = serializers.SerializerMethodField()
+    node = serializers.SerializerMethodField()
+    sample_data = serializers.BooleanField(source="is_sample")
 
     class Meta:
         model = Run
         fields = [
-            *("id", "product", "image", "commit", "node", "exit_code", "is_sample"),
+            *("id", "product", "image", "commit", "node", "exit_code", "sample_data"),
             *("admitted_at", "held_from", "held_until", "ended_at"),
         ]
+
+    def get_commit(self, run: Run) -> str | None:
+        return run.commit or None
+
+    def get_node(self, run: Run) -> str | None:
+        return run.node or None
 
 
 class ProspectSerializer(serializers.Serializer[Any]):

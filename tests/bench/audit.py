@@ -21,13 +21,13 @@ QUERIES = [
     "actor=nobody",
     "action=grant.change&project=team5",
     "door=admin",
-    "since={old}&until={old_end}",
+    "{since}={old}&{until}={old_end}",
     "{search}=launch",
     "{search}=run-1234",
     "{search}=absent",
     "{search}=user7+team5",
     "{search}=launch+stop",
-    "{search}=v100&actor=user7&until={old}",
+    "{search}=v100&actor=user7&{until}={old}",
 ]
 
 
@@ -39,9 +39,13 @@ def test_a_million_events(cast):
         cursor.execute("SELECT now() - interval '300 days', now() - interval '290 days'")
         old, old_end = (f"{moment:%Y-%m-%dT%H:%M:%SZ}" for moment in cursor.fetchone())
     client = cast.browser("operator")
-    for url, search in [("/admin/gpu/auditevent/", "q"), ("/api/v1/audit/", "search")]:
+    doors = {
+        "/admin/gpu/auditevent/": {"search": "q", "since": "since", "until": "until"},
+        "/api/v1/audit/": {"search": "search", "since": "from", "until": "to"},
+    }
+    for url, names in doors.items():
         for query in QUERIES:
-            address = f"{url}?{query.format(search=search, old=old, old_end=old_end)}"
+            address = f"{url}?{query.format(**names, old=old, old_end=old_end)}"
             print(
                 f"{statistics.median(timed(client, address) for _ in range(5)):6.0f} ms {address}"
             )

@@ -102,7 +102,7 @@ def test_a_host_that_is_no_longer_allowed_gets_nothing(cast, add, receiver, tell
     tell()
     work()
     assert "not an allowed host" in Webhook.objects.get().last_error
-    assert cast.api("lead").patch(f"{ROUTE}{hook['id']}/", {"is_active": False}).status_code == 200
+    assert cast.api("lead").patch(f"{ROUTE}{hook['id']}/", {"active": False}).status_code == 200
     work(minutes=1)
     assert (receiver.requests, Delivery.objects.get().state) == ([], "dropped")
     assert "Webhooks are off" in cast.browser("lead").get("/projects/lab/webhooks/").text

@@ -68,8 +68,11 @@ def test_a_year_of_500_projects_adds_up(cast):
         assert response.status_code == 200
         return response
 
-    for query in ("", "?group_by=month", "?group_by=project,month"):
-        lines = get(f"/api/v1/usage/{query}").json()["results"]
+    for query in ("", "&group_by=month", "&group_by=project,month"):
+        page, lines = {"next": f"/api/v1/usage/?page_size=200{query}"}, []
+        while page["next"]:
+            page = get(page["next"]).json()
+            lines += page["results"]
         assert sum(line["unit_hours"] for line in lines) == pytest.approx(2 * INTERVALS)
         assert sum(float(line["cost"]) for line in lines) == pytest.approx(6 * INTERVALS)
     assert get("/api/v1/usage/?project=p7").json()["results"][0]["unit_hours"] == 800

@@ -15,9 +15,9 @@ def test_the_demos_history_is_marked_and_has_something_to_right_size(cast):
     assert Hold.objects.filter(is_sample=True).count() == len(runs)
     assert all(name.startswith("sample-") for name in cast.states())
     assert "Sample data" in cast.browser().get("/projects/vision/utilisation/?period=30d").text
-    assert cast.api().get("/api/v1/projects/vision/utilisation/").json()["has_samples"]
+    assert cast.api().get("/api/v1/projects/vision/utilisation/").json()["sample_data"]
     advice = cast.api().get("/api/v1/right-sizing/").json()["results"][0]
-    assert (advice["name"], advice["is_sample"]) == ("sample-embeddings", True)
+    assert (advice["name"], advice["sample_data"]) == ("sample-embeddings", True)
     switch = f"/api/v1/workloads/{advice['workload']}/switch/"
     started = cast.api().post(switch, {"product": advice["fits"][0]["product"]})
     assert started.json()["state"] == "pending"

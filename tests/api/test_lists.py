@@ -1,0 +1,49 @@
+"""Lists that are worked out for each request are paged as those from a table are."""
+
+import pytest
+
+from gpu.models import Hold
+from tests.support.builders import offer_of
+from tests.support.holds import held
+
+USAGE = "/api/v1/usage/?group_by=month&page_size=2"
+
+
+def months(page):
+    return [line["month"][-1] for line in page["results"]]
+
+
+@pytest.fixture
+def first(cast):
+    for month in "13456":
+        held(cast, f"2025-0{month}-09T00:00", hours=1)
+    return cast.api().get(USAGE).json()
+
+
+def test_the_links_lead_through_every_line_both_ways(cast, first):
+    api = cast.api()
+    second = api.get(first["next"]).json()
+    last = api.get(second["next"]).json()
+
+    assert [months(page) for page in (first, second, last)] == [["1", "3"], ["4", "5"], ["6"]]
+    assert (first["previous"], last["next"]) == (None, None)
+    assert api.get(last["previous"]).json() == second
+    assert api.get(second["previous"]).json() == first
+
+
+def test_a_line_that_appears_meanwhile_repeats_no_other(cast, first):
+    held(cast, "2025-02-09T00:00", hours=1)
+    assert months(cast.api().get(first["next"]).json()) == ["4", "5"]
+
+
+def test_a_cursor_that_has_lost_its_line_or_is_made_up_is_refused(cast, first):
+    Hold.objects.filter(started_at__month=3).delete()
+    for url in (first["next"], f"{USAGE}&cursor=x", f"{USAGE}&cursor=bz14"):
+        assert list(cast.api().get(url).json()["errors"]) == ["cursor"]
+
+
+def test_entitlements_come_in_pages(cast):
+    cast.offer(offer_of("cpu"))
+    page = cast.api().get("/api/v1/projects/lab/entitlements/?page_size=1").json()
+    lines = page["results"] + cast.api().get(page["next"]).json()["results"]
+    assert sorted(line["product"] for line in lines) == ["it", cast.product.slug]
