@@ -112,12 +112,16 @@ def _port(text: str) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
+    from importlib.metadata import version
+
     parser = argparse.ArgumentParser(
         "gpu-portal",
-        usage="%(prog)s [-h] COMMAND ...",
+        usage="%(prog)s [-h] [--version] COMMAND ...",
+        allow_abbrev=False,
         epilog="`gpu-portal COMMAND --help` lists a command's options.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action="version", version=version("gpu-portal"))
     # argparse would list all commands as one group, so the description lists them instead.
     commands = parser.add_subparsers(
         prog="gpu-portal", required=True, metavar="COMMAND", help=argparse.SUPPRESS
@@ -131,7 +135,7 @@ def _parser() -> argparse.ArgumentParser:
         name: str, run: Callable[[argparse.Namespace], None] | None, summary: str
     ) -> argparse.ArgumentParser:
         for_operators[name] = summary
-        command = commands.add_parser(name, description=summary)
+        command = commands.add_parser(name, description=summary, allow_abbrev=False)
         command.set_defaults(run=run)
         return command
 

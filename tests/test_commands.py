@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,11 @@ def test_check_needs_no_service_and_migrate_names_what_is_missing(tmp_path):
     assert manage(tmp_path, "check").returncode == 0
     (tmp_path / ".env").write_text("\ufeffSECRET_KEY=abc\r\nREDIS_URL=redis://x\r\n")
     assert "Missing settings: DATABASE_URL, ENCRYPTION_KEYS." in manage(tmp_path, "migrate").stderr
+
+
+def test_it_says_its_version():
+    shown = subprocess.check_output([sys.executable, "-m", "portal", "--version"], text=True)
+    assert shown == f"{metadata.version('gpu-portal')}\n"
 
 
 def test_cluster_config_prints_rights_classes_and_policy(cast, capsys):

@@ -18,9 +18,9 @@ class PromotedCommand(BaseCommand):
     }
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
-        return super().create_parser(
-            "gpu-portal", subcommand.removesuffix("_sheet").replace("_", "-"), **kwargs
-        )
+        name = subcommand.removesuffix("_sheet").replace("_", "-")
+        # A script that shortened an option would break when a later release adds one like it.
+        return super().create_parser("gpu-portal", name, allow_abbrev=False, **kwargs)
 
 
 class ClusterCommand(PromotedCommand):
