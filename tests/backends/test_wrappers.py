@@ -16,7 +16,7 @@ import pytest
 from gpu.backends.wrappers import GIT_SECRET
 from gpu.rules.sources import clean_source, commit_in
 from tests.support.builders import SLICE, manifest, offer_of
-from tests.support.repositories import make_repository
+from tests.support.repositories import Repository
 
 WHOLE = offer_of("whole", node_labels={"a": "b"})
 
@@ -29,8 +29,14 @@ def argv_of(offer=WHOLE, **definition):
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("served") / "model.git"
-    return folder, make_repository(folder, {"version": "one"}, {"version": "two"})
+    """One that a plain file server can serve, and the ids of its two commits."""
+    made, commits = Repository(tmp_path_factory.mktemp("served") / "model.git"), []
+    for number, text in enumerate(["one\n", "two\n"]):
+        commits.append(made.commit({"version": text}))
+        for ref in (f"tags/v{number}", f"heads/branch/{number}", f"pull/{number}/head"):
+            made.git("update-ref", f"refs/{ref}", "HEAD")
+    made.git("update-server-info")
+    return made.folder, commits
 
 
 @pytest.fixture

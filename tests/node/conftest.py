@@ -12,9 +12,9 @@ from gpu.models import Cluster
 from portal.sandbox.stack import Sandbox
 from tests.browser.conftest import browser, sign_in  # noqa: F401
 from tests.node import images, namespaces
+from tests.node.git_server import ServedRepository
 from tests.node.lab import WHOLE, NodeLab
 from tests.node.node import Node
-from tests.node.repository import Repository
 from tests.support.live import add_product
 from tests.support.programs import need
 
@@ -78,7 +78,7 @@ def new_lab(demo, kube, small_image):
 
 @pytest.fixture
 def repository(tmp_path):
-    with closing(Repository(tmp_path / "code.git")) as served:
+    with closing(ServedRepository(tmp_path / "code.git")) as served:
         yield served
 
 

@@ -1,31 +1,29 @@
 """Git repositories to check out."""
 
+import os
 import subprocess
-import tempfile
-from pathlib import Path
+
+AUTHOR = ("-c", "user.name=Tests", "-c", "user.email=tests@example.org")
+ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
 
 
-def make_repository(folder, *versions):
-    """A bare one that a plain file server can serve, with a commit for each map of files.
+class Repository:
+    """A bare one, whose branch is `main`. Its files are written in a folder beside it."""
 
-    Commit N is also tag `vN`, branch `branch/N` and `refs/pull/N/head`. Returns the hashes.
-    """
-    subprocess.run(["git", "init", "-q", "--bare", "-b", "main", folder], check=True)
-    commits = []
-    with tempfile.TemporaryDirectory() as tree:
+    def __init__(self, folder):
+        self.folder, self._tree = folder, folder.with_suffix(".tree")
+        self._tree.mkdir()
+        bare = ["git", "init", "--quiet", "--bare", "--initial-branch=main", folder]
+        subprocess.run(bare, env=ENVIRONMENT, check=True)
 
-        def git(*words):
-            who = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
-            argv = ["git", f"--git-dir={folder}", f"--work-tree={tree}", *who, *words]
-            return subprocess.check_output(argv, text=True, cwd=tree).strip()
+    def git(self, *arguments):
+        command = ["git", f"--git-dir={self.folder}", "--work-tree=.", *AUTHOR, *arguments]
+        return subprocess.check_output(command, cwd=self._tree, env=ENVIRONMENT, text=True).strip()
 
-        for number, files in enumerate(versions):
-            for name, text in files.items():
-                Path(tree, name).write_text(f"{text}\n")
-            git("add", ".")
-            git("commit", "-qm", f"Version {number}")
-            for ref in (f"tags/v{number}", f"heads/branch/{number}", f"pull/{number}/head"):
-                git("update-ref", f"refs/{ref}", "HEAD")
-            commits.append(git("rev-parse", "HEAD"))
-        git("update-server-info")
-    return commits
+    def commit(self, files):
+        """Commit each name's text, and return the commit's id."""
+        for name, text in files.items():
+            (self._tree / name).write_text(text)
+        self.git("add", "--all")
+        self.git("commit", "--message", ", ".join(files))
+        return self.git("rev-parse", "HEAD")

@@ -2,25 +2,21 @@
 
 import base64
 import email
-import os
 import subprocess
 import threading
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.node.namespaces import NODE_ADDRESS
-
-AUTHOR = ("-c", "user.name=Tests", "-c", "user.email=tests@example.org")
-ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+from tests.support.repositories import ENVIRONMENT, Repository
 
 
-class Repository:
-    """Its branch is `main`. Once `password` is set it is asked for, under any user name."""
+class ServedRepository(Repository):
+    """Once `password` is set it is asked for, under any user name."""
 
     def __init__(self, folder):
-        self.folder, self.password = folder, None
-        folder.mkdir()
-        self.git("init", "--initial-branch=main")
+        super().__init__(folder)
+        self.password = None
         self._server = ThreadingHTTPServer((NODE_ADDRESS, 0), partial(_Handler, self))
         self.url = f"http://{NODE_ADDRESS}:{self._server.server_port}/{folder.name}"
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
@@ -28,18 +24,6 @@ class Repository:
     def close(self):
         self._server.shutdown()
         self._server.server_close()
-
-    def git(self, *arguments):
-        command = ["git", *AUTHOR, *arguments]
-        return subprocess.check_output(command, cwd=self.folder, env=ENVIRONMENT, text=True).strip()
-
-    def commit(self, files):
-        """Commit each name's text, and return the commit's id."""
-        for name, text in files.items():
-            (self.folder / name).write_text(text)
-        self.git("add", "--all")
-        self.git("commit", "--message", ", ".join(files))
-        return self.git("rev-parse", "HEAD")
 
 
 class _Handler(BaseHTTPRequestHandler):
