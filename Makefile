@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many images set this, and each process that a test starts would then compile the portal again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-node lint bench lock chart
+.PHONY: demo test test-all test-node lint bench freeze lock chart
 
 demo: .venv/runtime  ## Run the product. Options go in ARGS="--port 8001".
 	@exec $(BIN)/gpu-portal demo $(ARGS)
@@ -10,7 +12,7 @@ test: lint  ## Lint, types, and the tests on the real stack.
 	$(BIN)/pytest -m "not slow" -n 2 --dist loadgroup $(ARGS)
 
 test-all: test  ## That, and then the slow tier and the real node.
-	$(BIN)/pytest -m slow -n 2 --dist loadfile
+	$(BIN)/pytest -m slow -n 2 --dist loadgroup --no-loadscope-reorder
 	$(BIN)/python -m tests.node
 
 test-node: .venv/dev  ## The tests on a real kubelet, in private namespaces. Needs root.
@@ -25,6 +27,9 @@ lint: .venv/dev
 
 bench: .venv/dev  ## Measure the portal against a bare Kubernetes client.
 	$(BIN)/python -m tests.bench $(ARGS)
+
+freeze: .venv/dev  ## Write this version's fixtures for tests/compatibility.
+	$(BIN)/pytest --quiet tests/compatibility/freeze.py $(ARGS)
 
 chart: .venv/runtime  ## Copy the rights in gpu/clusterconfig/rbac.py into the Helm chart.
 	$(BIN)/python -m deploy.rules

@@ -9,7 +9,9 @@ from django.db import connection
 
 from portal.sandbox.stack import Sandbox
 
-pytest_plugins = [f"tests.support.{name}" for name in ("cast", "clock", "live", "visits")]
+pytest_plugins = [
+    f"tests.support.{name}" for name in ("cast", "clock", "garbage", "live", "scheduling", "visits")
+]
 
 
 @pytest.fixture(scope="session")
@@ -35,13 +37,3 @@ def kube(control_plane):
 def django_db_modify_db_settings(sandbox):
     """Point Django at the sandbox's PostgreSQL, where pytest-django makes its own database."""
     connection.settings_dict.update(environ.Env.db_url_config(sandbox.database()), OPTIONS={})
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """With `--dist loadgroup`, one process starts the cluster, and the other only PostgreSQL."""
-    for item in items:
-        if "control_plane" in item.fixturenames or (
-            "db" not in item.fixturenames and "sandbox" in item.fixturenames
-        ):
-            item.add_marker(pytest.mark.xdist_group("cluster"))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 
-import pytest
 from django.urls import URLResolver, get_resolver, resolve, reverse
 from django.utils import timezone
 
@@ -47,32 +46,28 @@ def test_a_token_for_another_project_finds_nothing_even_for_an_operator(cast, id
     assert verdicts(cast, ids, private, [client]) == dict.fromkeys(private, "N")
 
 
-@pytest.mark.parametrize(
-    "url",
-    [
+def test_an_outsiders_lists_hold_nothing_of_the_project(cast, ids):
+    viewer, outsider = cast.api("viewer"), cast.api("outsider")
+    for url in [
         *("projects/", "grants/", "grant-requests/", "workloads/", "workloads/?project=lab"),
         *("usage/", "ledger/", "budgets/"),
-    ],
-)
-def test_an_outsiders_lists_hold_nothing_of_the_project(cast, ids, url):
-    assert "lab" in cast.api("viewer").get(f"/api/v1/{url}").text
-    assert '"lab"' not in cast.api("outsider").get(f"/api/v1/{url}").text
+    ]:
+        assert "lab" in viewer.get(f"/api/v1/{url}").text, url
+        assert '"lab"' not in outsider.get(f"/api/v1/{url}").text, url
 
 
-@pytest.mark.parametrize("model", site._registry, ids=lambda model: model.__name__)
-def test_the_admin_is_for_operators_alone(cast, ids, model):
+def test_the_admin_is_for_operators_alone(cast, ids):
     Restore.objects.create(accepted_at=timezone.now())
     browsers = [cast.browser(who) for who in ROLES]
-    name, pk = f"admin:gpu_{model._meta.model_name}", model.objects.first().pk
-    urls = [
-        reverse("admin:index"),
-        reverse(f"{name}_changelist"),
-        reverse(f"{name}_change", args=[pk]),
-    ]
-    for url in [*urls, reverse("admin:gpu_product_discover")]:
-        assert "".join(verdict(browser, "GET", url) for browser in browsers) == "aaaaaa."
-    for url in (reverse(f"{name}_add"), reverse(f"{name}_delete", args=[pk]), *urls):
-        assert {verdict(browser, "POST", url) for browser in browsers[:-1]} == {"a"}
+    pages, forms = [reverse("admin:index"), reverse("admin:gpu_product_discover")], []
+    for model in site._registry:
+        name, pk = f"admin:gpu_{model._meta.model_name}", model.objects.first().pk
+        pages += [reverse(f"{name}_changelist"), reverse(f"{name}_change", args=[pk])]
+        forms += [reverse(f"{name}_add"), reverse(f"{name}_delete", args=[pk])]
+    for url in pages:
+        assert "".join(verdict(browser, "GET", url) for browser in browsers) == "aaaaaa.", url
+    for url in pages + forms:
+        assert {verdict(browser, "POST", url) for browser in browsers[:-1]} == {"a"}, url
 
 
 def every_view(patterns):

@@ -106,13 +106,15 @@ def start_postgres(site, settings):
 
 @contextmanager
 def all_up(containers):
+    """Each health check has to fail until its own service is up, whichever others are."""
     with ExitStack() as stack:
         for name in ("web", "worker", "beat", "watcher"):
+            assert not containers[name].is_healthy(), name
             stack.enter_context(containers[name].up())
         yield
 
 
-def test_the_manual_leads_to_a_first_launch(containers, site, kubeconfig, port):
+def test_the_manual_leads_to_health_and_a_first_launch(containers, site, kubeconfig, port):
     plane, web = site.cluster(), containers["web"]
 
     def kubectl(*arguments, **options):
@@ -142,15 +144,6 @@ def test_the_manual_leads_to_a_first_launch(containers, site, kubeconfig, port):
 
     phases = kubectl("get", "pods", "-n", "gpu-vision", "-o", "jsonpath={.items[*].status.phase}")
     assert phases == "Running"
-
-
-def test_each_health_check_notices_that_its_own_service_is_down(containers):
-    containers["migrate"].execute(*containers["migrate"].command)
-
-    with ExitStack() as others:
-        for name in ("web", "worker", "beat", "watcher"):
-            assert not containers[name].is_healthy(), name
-            others.enter_context(containers[name].up())
 
 
 def test_the_demo_profile_serves_the_demo(compose, port):
