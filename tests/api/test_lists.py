@@ -4,7 +4,7 @@ import pytest
 
 from gpu.models import Hold
 from tests.support.builders import offer_of
-from tests.support.holds import held
+from tests.support.ledger import held
 
 USAGE = "/api/v1/usage/?group_by=month&page_size=2"
 
