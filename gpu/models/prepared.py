@@ -1,18 +1,22 @@
-"""Queries whose SQL is built once, for the paths that every launch, poll and sweep takes.
+"""Queries that are built and planned once, for the paths that every launch, poll and sweep takes.
 
-Django takes several times longer to build such a query than PostgreSQL takes to answer it.
+Building such a query in Django, and planning it in PostgreSQL, each take longer than answering it.
 """
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import Expression, QuerySet, Value
 from django.db.transaction import TransactionManagementError
+from psycopg import Cursor
 
 P = ParamSpec("P")
 Row = TypeVar("Row")
+
+_MARK = "<slot {}>"
 
 
 class prepared(Generic[P, Row]):  # noqa: N801 (it is used as a decorator)
@@ -49,25 +53,45 @@ class _Slot(Expression):
         self.place = place
 
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
-        return "%s", [self]
+        return _MARK.format(self.place), []
 
 
 class _Statement:
-    """Django still runs the SQL and makes the rows, with a compiler whose work has been done."""
+    """Django still makes the rows, with a compiler whose other work has been done."""
 
     def __init__(self, queryset: QuerySet[Any, Any]) -> None:
         self._queryset = queryset
-        self._compiler = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
-        self._sql, self._parameters = self._compiler.as_sql()
+        compiler: Any = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
+        # Constants go into the text, or PostgreSQL's one plan could not use a partial index.
+        text = compiler.connection.ops.compose_sql(*compiler.as_sql()).replace("%", "%%")
+        self._sql = re.sub(_MARK.format(r"(\d+)"), r"%(\1)s", text)
+        converters = compiler.get_converters([column for column, *_ in compiler.select])
+        compiler.get_converters = lambda _: converters
+        self._compiler = compiler
 
     def rows(self, values: tuple[object, ...]) -> list[Any]:
-        connection = connections[DEFAULT_DB_ALIAS]
         if self._queryset.query.select_for_update and connection.get_autocommit():
             raise TransactionManagementError("A row lock needs a transaction.")
-        parameters = [values[p.place] if isinstance(p, _Slot) else p for p in self._parameters]
-        compiler: Any = copy(self._compiler)
-        compiler.connection = connection
-        compiler.as_sql = lambda: (self._sql, parameters)
+        found = fetch(self._sql, {str(place): value for place, value in enumerate(values)})
+        compiler = copy(self._compiler)
+        compiler.execute_sql = lambda *_, **__: [found]
         queryset: Any = self._queryset.all()
         queryset.query.get_compiler = lambda *_, **__: compiler
         return list(queryset)
+
+
+class _PreparingCursor(Cursor[Any]):
+    def execute(self, query: Any, params: Any = None, **_: Any) -> Any:
+        return super().execute(query, params, prepare=True)
+
+
+def fetch(sql: str, values: Mapping[str, object] | None = None) -> list[tuple[Any, ...]]:
+    """PostgreSQL parses and plans the statement once for each connection."""
+    database: Any = connections[DEFAULT_DB_ALIAS]
+    database.ensure_connection()
+    # Django's own cursors write the values into the text, and cannot prepare.
+    with database.wrap_database_errors:
+        bound = _PreparingCursor(database.connection)
+    with database._prepare_cursor(bound) as cursor:
+        cursor.execute(sql, values)
+        return list(cursor.fetchall())

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from django.db import connection, models, transaction
+from django.db import models, transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from gpu.models.clusters import Cluster
+from gpu.models.prepared import fetch
 from gpu.models.workloads import Workload
 from gpu.rules.states import HOLDING, State
 
@@ -102,9 +103,7 @@ class Standing:
 
 def standing() -> Standing:
     """One query. If the rows turn out to have come from a dump, it begins the hold."""
-    with connection.cursor() as cursor:
-        cursor.execute(_STANDING)
-        identity, known, held, *markers = cursor.fetchone()
+    ((identity, known, held, *markers),) = fetch(_STANDING)
     if identity != known:
         with transaction.atomic():
             Lineage.objects.get_or_create(pk=1, defaults={"identity": identity})
