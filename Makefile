@@ -3,12 +3,15 @@ BIN := .venv/bin
 # Many images set this, and each process that a test starts would then compile the portal again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-node lint bench freeze lock chart
+.PHONY: demo test test-fast test-all test-node lint bench freeze lock chart
 
 demo: .venv/runtime  ## Run the product. Options go in ARGS="--port 8001".
 	@exec $(BIN)/gpu-portal demo $(ARGS)
 
-test: lint  ## Lint, types, and the tests on the real stack.
+test: .venv/dev  ## Lint and types, beside the tests on the real stack.
+	@$(MAKE) --no-print-directory --jobs=2 lint test-fast
+
+test-fast: .venv/dev
 	$(BIN)/pytest -m "not slow" -n 2 --dist loadgroup $(ARGS)
 
 test-all: test  ## That, and then the slow tier and the real node.
@@ -21,7 +24,7 @@ test-node: .venv/dev  ## The tests on a real kubelet, in private namespaces. Nee
 lint: .venv/dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	nice $(BIN)/mypy
 	$(BIN)/lint-imports
 	DEMO_DIR=/dev/null ENV_FILE=/dev/null $(BIN)/python manage.py makemigrations --check --dry-run
 
