@@ -1,0 +1,37 @@
+"""A webhook's message on every topic, raised by the code that raises it in earnest."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from gpu.actions.budgets import set_budget
+from gpu.actions.stop_warnings import warn_of_stop
+from gpu.actions.transitions import transition
+from gpu.control.grants import warn_of_end
+from gpu.integrations.webhooks import _payload
+from gpu.models import Actor, Budget, Grant, Notice, Run
+from gpu.rules.notices import Topic
+from gpu.rules.states import Reason, State, Status
+from gpu.rules.stops import PlannedStop
+from tests.support.ledger import held
+
+
+def webhook_messages(cast):
+    now, hour = timezone.now(), timedelta(hours=1)
+    for state in (State.SUCCEEDED, State.FAILED, State.STOPPED):
+        workload = cast.launch(f"ends-{state}")
+        Run.objects.update(exit_code=0)
+        workload.events.update(at=now - hour)
+        transition(workload, Status(State.RUNNING, Reason.STARTING, "It runs."))
+        warn_of_stop(workload, PlannedStop(now + hour, Reason.IDLE), "It is idle", "Use it.")
+        transition(workload, Status(state, Reason.REQUESTED, "It is over."))
+    cast.api("operator").post(f"/api/v1/grant-requests/{cast.ask().pk}/approve/")
+    Grant.objects.update(ends_at=now + timedelta(minutes=4))
+    warn_of_end(cast.grant)
+    held(cast, now - 2 * hour, hours=1)
+    period = {"starts_at": now - 3 * hour, "ends_at": now + hour}
+    set_budget(actor=Actor.system(), budget=Budget(project=cast.project, gpu_hours=1, **period))
+
+    messages = [_payload(notice) for notice in Notice.objects.all()]
+    assert {message["type"] for message in messages} == set(Topic)
+    return messages

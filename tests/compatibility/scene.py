@@ -1,0 +1,100 @@
+"""A short life of a real portal, after which every table has a row."""
+
+from datetime import timedelta
+
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test import Client
+from django.utils import timezone
+from rest_framework.test import APIClient
+
+from gpu.actions.signins import sign_in
+from gpu.models import Marker, NodeStatus, Reading, User
+from gpu.models.restores import hold
+from gpu.rules.identities import Identity
+from tests.support.lab import Lab, ok
+from tests.support.waiting import eventually
+
+SLICE, WHOLE = "v100-shared-8g", "a100-80g"
+SSH_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"
+PATIENCE = 180
+
+
+def run_workloads(demo, kube):
+    """The part that takes a cluster. Returns the lab, and a running notebook and service."""
+    lab = Lab(demo, kube, "vision", SLICE, cluster="sandbox")
+    hold("It was moved to another server.")
+    digest = ok(lab.operator.get("restore/"))["digest"]
+    ok(lab.operator.post("restore/accept/", json={"digest": digest}))
+
+    ok(lab.operator.post("prices/", json={"product": SLICE, "amount": "0.35"}), 201)
+    for product, count in {SLICE: 5, WHOLE: 3, "v100-vm": 1, "cpu": 1}.items():
+        lab.grant(count, product, note="For the “first” year")
+    ok(lab.api.post("projects/vision/secrets/", json={"name": "key", "value": "Größe"}), 201)
+    lab.volume("data", size="1Gi")
+    settings = {
+        "env": {"GREETING": 'Größe "$(HOME)"\n'},
+        "secret_env": {"KEY": "key"},
+        "volumes": [{"name": "data", "path": "/data"}],
+        "lease": 86400,
+    }
+    notebook, service = lab.launch("notebook", kind="notebook"), lab.launch("service", **settings)
+    machine = lab.launch("machine", product="v100-vm", kind="vm", ssh_keys=[SSH_KEY])
+    stopped, released = lab.launch("stopped", port=8080), lab.launch("released", product=WHOLE)
+    job = lab.launch("succeeded", kind="job", command="echo Größe")
+    failed = lab.launch("failed", product=WHOLE, kind="job", command=["sh", "-c", "exit 3"])
+    pending = lab.launch("pending", product="cpu", image="missing")
+    lab.launch("queued", product="cpu", queue=True)
+
+    for workload in (notebook, service, machine, stopped, released):
+        lab.until(workload, "running", timeout=PATIENCE)
+    for workload, state, reason in [
+        (lab.act(stopped, "stop"), "stopped", None),
+        (lab.act(released, "release"), "released", None),
+        (job, "succeeded", None),
+        (failed, "failed", None),
+        (pending, "pending", "image_pull_failed"),
+    ]:
+        lab.until(workload, state, reason, timeout=PATIENCE)
+    for model in (Reading, NodeStatus, Marker):
+        eventually(model.objects.exists, PATIENCE)
+    return notebook, service
+
+
+def do_the_rest(demo, notebook, service):
+    """With no worker, so that nothing is sent and a stop stays under way. Returns a session."""
+
+    def call(method, route, who="operator", **body):
+        client = APIClient(headers={"Authorization": f"Bearer {demo['users'][who]['token']}"})
+        response = getattr(client, method)(f"/api/v1/{route}", body)
+        assert response.status_code < 300, response.text
+        return response.content and response.json()
+
+    project, soon = "projects/vision", timezone.now() + timedelta(days=30)
+    call("post", f"workloads/{service['id']}/switch/", product=WHOLE)
+    call("patch", "users/operator/", email="operator@example.org")
+    call("post", "webhooks/", project="vision", url="https://hooks.invalid/gpu")
+    asked = {"project": "vision", "product": SLICE, "count": 1, "reason": "A deadline."}
+    request = call("post", "grant-requests/", "tenant", **asked, ends_at=soon)
+    call("post", f"grant-requests/{request['id']}/approve/")
+    call("post", "budgets/", project="vision", gpu_hours="1000.5")
+    call("post", f"{project}/caps/", product=SLICE, count=4)
+    call("patch", "notifications/settings/", topics={"finished": {"mail": False}})
+    robot = call("post", f"{project}/robots/", name="ci")
+    call("post", f"{project}/robots/{robot['user']}/tokens/", name="ci")
+    call("post", f"{project}/groups/", group="vision")
+    sign_in(Identity("https://id.invalid 1", "visitor", "", "", "", frozenset({"vision"})))
+    call("delete", f"{project}/members/visitor/")
+
+    tenant, operator = Client(), Client()
+    tenant.force_login(User.objects.get(username="tenant"))
+    tenant.get(f"/workloads/{notebook['id']}/open/", {"challenge": "0" * 64})
+    operator.force_login(User.objects.get(username="operator"))
+    sheet = SimpleUploadedFile("projects.csv", b"project,name\nspeech,Speech\n")
+    operator.post("/admin/onboarding/", {"file": sheet, "zone": "UTC"})
+    operator.post("/admin/gpu/grouprole/1/change/", {"role": "viewer", "group": "vision"})
+
+    # The sandbox's ports will be someone else's by the time that the dump is loaded.
+    moved = {"server": "https://k8s.invalid", "ca_certificate": "", "credentials": "cluster-token"}
+    call("patch", "clusters/sandbox/", **moved)
+    call("patch", "metrics-sources/sandbox/", address="https://metrics.invalid", token="read-token")
+    return operator.session.session_key
