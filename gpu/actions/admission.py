@@ -55,7 +55,7 @@ def judge(
     plans = [scheduling_of(w, project, account.priority.get(w.product.slug, "")) for w in waiting]
     turns = take_turns(account, list(map(holding_of, waiting, plans)))
     return [
-        Verdict(workload, turn, plan, _refusal(project, account, workload, turn))
+        Verdict(workload, turn, plan, _refusal(project, workload, turn))
         for workload, turn, plan in zip(waiting, turns, plans, strict=True)
     ]
 
@@ -101,12 +101,12 @@ def _admit(workload: Workload, scheduling: Scheduling) -> None:
     wakeups.reconcile(workload.pk)
 
 
-def _refusal(project: Project, account: Account, workload: Workload, turn: Turn) -> Refusal | None:
+def _refusal(project: Project, workload: Workload, turn: Turn) -> Refusal | None:
     if turn.admitted:
         return None
     product, contact = workload.product, project.cluster.contact
-    if turn.paused and account.spent_budget and product.has_gpu:
-        return account.spent_budget.refusal(contact)
+    if turn.spent_budget:
+        return turn.spent_budget.refusal(contact)
     if turn.paused:
         return Paused(turn.paused if turn.paused[-1] in ".!?" else f"{turn.paused}.")
     if project.mode is QuotaMode.EXTERNAL and not project.status.seen:

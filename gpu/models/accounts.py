@@ -50,10 +50,7 @@ def account_of(
         priority |= {slug: grant.priority_class} if active and grant.priority_class else {}
     held = Workload.objects.filter(project=project, product__in=products).holding().order_by()
     caps = project.member_caps.order_by().values_list("product__slug", "user", "count")
-    paused = {product.slug: product.paused for product in catalog if product.paused}
     spent = budget if (budget := standing_of(project)) and budget.is_spent else None
-    if spent:
-        paused |= {p.slug: spent.explain(project.cluster.contact) for p in catalog if p.has_gpu}
     return Account(
         mode=project.mode,
         meters={product.slug: product.mechanism.meter(product.offer) for product in catalog},
@@ -69,8 +66,8 @@ def account_of(
         borrow=borrow,
         priority=priority,
         member_caps={(slug, user): count for slug, user, count in caps},
-        paused=paused,
-        spent_budget=spent,
+        paused={product.slug: product.paused for product in catalog if product.paused},
+        over_budget={product.slug: spent for product in catalog if spent and product.has_gpu},
     )
 
 
@@ -110,6 +107,6 @@ def entitlements_of(
     for product in catalog:
         cap, own = account.share_of(product.slug, member.pk if member else None)
         line = replace(account.entitlement(product.slug), queued=queued[product.pk,])
-        line = replace(line, over_budget=bool(account.spent_budget) and product.has_gpu)
+        line = replace(line, over_budget=product.slug in account.over_budget)
         lines.append((product, replace(line, member_cap=cap, member_used=own)))
     return [(p, line) for p, line in lines if p.enabled or line.used or line.queued]

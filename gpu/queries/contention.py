@@ -1,7 +1,7 @@
 """Reads who holds a product and who waits for it, as the rules want to see it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from fractions import Fraction
 
@@ -109,7 +109,10 @@ def _in_queue(verdict: Verdict, product: Product) -> list[Waiter]:
     other_cause = bool(short and (short.resource != product.slug or short.limited_by == MEMBER_CAP))
     if other_cause and turn.position is None:
         return []
-    return [_waiter(verdict.workload, queued=True, stuck=other_cause or bool(turn.paused))]
+    waiter = _waiter(verdict.workload, queued=True, stuck=other_cause or bool(turn.paused))
+    if turn.spent_budget and not waiter.stuck:
+        return [replace(waiter, stuck=True, stuck_until=turn.spent_budget.relief)]
+    return [waiter]
 
 
 def _waiter(workload: Workload, *, queued: bool, stuck: bool) -> Waiter:

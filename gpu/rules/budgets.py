@@ -50,6 +50,11 @@ class Standing:
         return max(self.limit - self.used, Decimal())
 
     @property
+    def relief(self) -> datetime | None:
+        """When time alone ends the wait for a spent budget. No month renews one of 0 hours."""
+        return None if self.is_monthly and not self.limit else self.ends_at
+
+    @property
     def next_change(self) -> datetime | None:
         """When time alone brings the next mark, or the start or the end of the period."""
         moments = [at for at in (self.starts_at, self.ends_at) if at and at > self.at]
@@ -61,7 +66,7 @@ class Standing:
 
     def explain(self, contact: str) -> str:
         """It has no running figure, because it is stored with each workload that it holds."""
-        until = f"{in_utc(self.ends_at)}, or until " if self.ends_at else ""
+        until = f"{in_utc(self.relief)}, or until " if self.relief else ""
         return (
             f"The project has used up its budget of {plainly(self.limit)} GPU-hours. Nothing new "
             f"starts on a GPU until {until}{contact} raises the budget."

@@ -38,6 +38,11 @@ class Waiter:
     #: It waits for something that free units of this product would not bring.
     stuck: bool = False
     demand: Usage = field(default_factory=dict)
+    #: For one that is queued and stuck: when that ends by itself, if it does.
+    stuck_until: datetime | None = None
+
+    def is_stuck_at(self, at: datetime) -> bool:
+        return self.stuck and (self.stuck_until is None or at < self.stuck_until)
 
     @property
     def units(self) -> int:

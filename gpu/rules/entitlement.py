@@ -96,10 +96,10 @@ class Account:
     priority: Mapping[str, str] = field(default_factory=dict)
     #: By product and member. With None for the member, for each who has no cap of their own.
     member_caps: Mapping[tuple[str, int | None], int] = field(default_factory=dict)
-    #: Why nothing may start for now, by product.
+    #: An operator's reason why nothing may start for now, by product.
     paused: Mapping[str, str] = field(default_factory=dict)
-    #: The project's budget if it is used up, which pauses every product that has a GPU.
-    spent_budget: Standing | None = None
+    #: The project's budget if it is used up, by each product that it holds back.
+    over_budget: Mapping[str, Standing] = field(default_factory=dict)
 
     def is_bound_by_grants(self, product: str) -> bool:
         managed = self.mode is QuotaMode.MANAGED
@@ -199,6 +199,7 @@ class Turn:
     #: None if it would fit, and waits only for those ahead of it.
     shortfall: Shortfall | None = None
     paused: str = ""
+    spent_budget: Standing | None = None
 
 
 def take_turns(account: Account, waiting: Sequence[Holding]) -> list[Turn]:
@@ -208,11 +209,12 @@ def take_turns(account: Account, waiting: Sequence[Holding]) -> list[Turn]:
     for wanted in waiting:
         shortfall = account.shortfall(wanted)
         paused = account.paused.get(wanted.product, "")
+        spent = account.over_budget.get(wanted.product)
         if shortfall and (shortfall.hopeless or shortfall.limited_by == MEMBER_CAP):
             turns.append(Turn(False, None, shortfall))
-        elif shortfall or paused or wanted.product in ahead:
+        elif shortfall or paused or spent or wanted.product in ahead:
             ahead[wanted.product] = ahead.get(wanted.product, 0) + 1
-            turns.append(Turn(False, ahead[wanted.product], shortfall, paused))
+            turns.append(Turn(False, ahead[wanted.product], shortfall, paused, spent))
         else:
             account = account.plus(wanted)
             turns.append(Turn(True))

@@ -65,6 +65,7 @@ class _Replay:
             for holder in scene.holders
             if (end := _end_of(holder, scene.now))
         ]
+        self.events += [_Event(w.stuck_until, w.project, 0) for w in self.queued if w.stuck_until]
         heapq.heapify(self.events)
 
     def run(self) -> dict[Hashable, datetime]:
@@ -75,19 +76,19 @@ class _Replay:
                 self.free.update(event.nodes)
                 self.room[event.project] += event.room
                 self.limits[event.project] += event.limit
-            self._admit()
+            self._admit(at)
             self.pending = [waiter for waiter in self.pending if not self._start(waiter, at)]
             if not self.events or not (self.queued or self.pending):
                 return self.starts
             at = self.events[0].at
 
-    def _admit(self) -> None:
+    def _admit(self, at: datetime) -> None:
         held_up: set[int] = set()
         for waiter in self.queued.copy():
             project = waiter.project
             if project in held_up or waiter.units > self.limits[project]:
                 continue
-            if waiter.stuck or waiter.units > self.room[project]:
+            if waiter.is_stuck_at(at) or waiter.units > self.room[project]:
                 held_up.add(project)
                 continue
             self.room[project] -= waiter.units

@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from gpu.control.budgets import projects_to_review
 from gpu.control.ledger import note_live_read
-from gpu.models import Budget, Workload
-from gpu.queries.prospects import prospect_of
+from gpu.models import Budget, Product, Workload
+from gpu.queries.prospects import prospect_for, prospect_of
 from gpu.rules.diagnosis import Scene
 from gpu.rules.periods import month_of
 from tests.support.admin import change_url, errors, submit
@@ -102,6 +102,26 @@ def test_what_is_queued_is_held_until(cast, clock, month, relief):
     else:
         clock.skip(seconds=60)
     assert cast.states()["demo"] == "pending"
+
+
+@pytest.mark.parametrize(
+    ("hours", "pause", "is_known"), [(10, "", True), (0, "", False), (10, "Rewiring.", False)]
+)
+def test_the_forecast_is_the_turn_of_the_month_if_that_ends_the_wait(
+    cast, month, hours, pause, is_known
+):
+    workload = cast.stopped("next")
+    cast.count(8, 8)
+    held(cast, month.start, hours=10)
+    give(cast, hours)
+    Product.objects.update(pause_message=pause)
+    prospect = prospect_for(Workload.objects.get(pk=workload.pk))
+    assert prospect.expected_start == (month.end if is_known else None)
+
+
+def test_no_month_is_promised_to_renew_a_budget_of_nothing(cast):
+    give(cast, 0)
+    assert "or until" not in cast.post().json()["detail"]
 
 
 def test_no_other_gpu_is_suggested_while_the_budget_is_spent(cast):
