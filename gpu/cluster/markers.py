@@ -69,6 +69,18 @@ class ClusterMarker:
                 return 0
             raise
 
+    def refusal(self) -> str:
+        """Why the cluster would keep no count, by a dry run. Empty if it would."""
+        try:
+            if self._namespace:
+                self._put(self._read(), {"dryRun": "All"})
+        except ClusterError as error:
+            if error.is_final:
+                return error.message
+            if error.status != 409:
+                raise
+        return ""
+
     def advance(self, server_started: datetime) -> None:
         """Compare the two counts. Raise both if they are in step, and `OnHold` if they are not."""
         Marker.objects.get_or_create(cluster=self._cluster)
@@ -111,8 +123,11 @@ class ClusterMarker:
     def _write(self, lease: Obj) -> None:
         sealed = encrypt(f"{self._key} {self._row.get().count}")
         lease["metadata"].setdefault("annotations", {})[self._key] = sealed
+        self._put(lease)
+
+    def _put(self, lease: Obj, query: dict[str, str] | None = None) -> None:
         # A PUT makes a Lease that is absent and, unlike a POST, can be allowed for one name alone.
-        with self._send("PUT", self._path, None, lease) as response:
+        with self._send("PUT", self._path, query, lease) as response:
             response.drain_conn()
 
     def _count_in(self, lease: Obj) -> int:

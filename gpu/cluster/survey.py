@@ -2,11 +2,13 @@
 
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 from gpu.backends import claims
 from gpu.cluster.client import Kube
 from gpu.cluster.errors import ClusterError
+from gpu.cluster.markers import ClusterMarker
 from gpu.cluster.rights import denied, rules_in_use
 from gpu.clusterconfig import rbac
 from gpu.clusterconfig.plans import SAMPLE_NAME, Plan
@@ -28,8 +30,11 @@ _AT_ONCE = 8
 
 def survey(cluster: Cluster, plan: Plan) -> Facts:
     try:
+        kube = Kube(cluster)
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            return _Survey(Kube(cluster), plan, pool).take(cluster.types_in_use() - {"QueueView"})
+            facts = _Survey(kube, plan, pool).take(cluster.types_in_use() - {"QueueView"})
+        marker = ClusterMarker(cluster, kube.transport.unguarded)
+        return replace(facts, marker_refusal=marker.refusal())
     except ClusterError as error:
         refused = "The cluster does not accept the credentials."
         return Facts(plan, error=refused if error.status == 401 else error.message)

@@ -24,6 +24,9 @@ CHECKS = {
     "connection": Check("Connection", access.connection, needs_cluster=False),
     "watcher": Check("Watcher", access.watcher, "It is following this cluster."),
     "rights": Check("Rights", access.rights, "The portal has every right that it needs."),
+    "restore_marker": Check(
+        "Noticing a restore", access.restore_marker, "The portal may keep its marker."
+    ),
     "apis": Check("Add-ons", access.apis, "Every API that the catalog needs is served."),
     "device_plugin": Check(
         "Device plugins", devices.device_plugin, "The nodes advertise every product's resource."

@@ -48,6 +48,17 @@ def rights(facts: Facts) -> Verdicts:
         yield warning(f"Some features are off, because the portal lacks {lacking}.", fix)
 
 
+def restore_marker(facts: Facts) -> Verdicts:
+    if not facts.denied:
+        yield _NO_PROJECT
+    elif facts.marker_refusal:
+        yield warning(
+            f"The portal cannot keep the Lease {rbac.MARKER}, so a database that is put back from "
+            f"a snapshot could run finished jobs again. The cluster said: {facts.marker_refusal}",
+            facts.plan.command("rbac"),
+        )
+
+
 def port_forward(facts: Facts) -> Verdicts:
     if facts.apps.direct:
         yield ok("The portal reaches pods directly, and needs none.")

@@ -116,6 +116,8 @@ class Facts:
     oversize: Mapping[str, Trial] = field(default_factory=dict)
     #: A claim template with a size, of no product.
     gate: Trial | None = None
+    #: What the cluster said to a dry run of the Lease by which a restore is noticed.
+    marker_refusal: str = ""
     apps: Apps = Apps()
     watched: bool = True
     watch_error: str = ""

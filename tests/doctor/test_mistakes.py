@@ -63,6 +63,12 @@ def test_wrong_credentials(clinic):
     assert not clinic.examine().reachable
 
 
+def test_no_right_to_keep_the_marker(clinic):
+    clinic.finds("restore_marker", "ok")
+    clinic.take_away("leases")
+    clinic.finds("restore_marker", "warning", "gpu-portal-marker", "forbidden", "--only rbac")
+
+
 def test_missing_rights(clinic):
     clinic.take_away("replicasets", "nodes", "pods/exec")
     clinic.finds("rights", "problem", "delete on replicasets.apps", "on nodes", "--only rbac")
