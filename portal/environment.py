@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
+from zoneinfo import available_timezones
 
 import environ
 
@@ -17,6 +18,24 @@ _SCHEMES = {
     "DATABASE_URL": ("postgresql", "postgres"),
     "REDIS_URL": ("redis", "rediss"),
     "PORTAL_URL": ("https", "http"),
+}
+#: The same for those that are off while they are empty.
+_OPTIONAL_SCHEMES = {
+    "OIDC_ISSUER": ("https", "http"),
+    "REGISTRY_MIRROR": ("https", "http"),
+    "EMAIL_URL": tuple(environ.Env.EMAIL_SCHEMES),
+}
+#: By a pattern for the names: a pattern for the values, and the same in words.
+_FORMS = {
+    "KEEP_[A-Z]+_DAYS": ("[0-9]{1,5}", "a whole number of at most 5 digits. 0 turns it off"),
+    "RATE_LIMIT_[A-Z_]+|HSTS_SECONDS|TRUSTED_PROXY_COUNT": (
+        "[0-9]{1,9}",
+        "a whole number of at most 9 digits. 0 turns it off",
+    ),
+    "DATABASE_POOL_SIZE": ("[1-9][0-9]{0,3}", "a whole number above zero"),
+    "CLUSTER_TIMEOUT": (r"(?=.*[1-9])[0-9]{1,4}(\.[0-9]+)?", "a number of seconds above zero"),
+    "LOG_FORMAT": ("json|text", "json or text"),
+    "LOG_LEVEL": ("(?i)debug|info|warning|error|critical", "DEBUG, INFO, WARNING or ERROR"),
 }
 _FERNET_KEY = re.compile(r"[A-Za-z0-9_+/-]{43}=")
 _MAKE = "`gpu-portal keys` makes one."
@@ -61,7 +80,8 @@ def faults(values: Mapping[str, str]) -> Iterator[str]:
         # A weak key may stay behind the first, or what it sealed could never be rotated.
         elif number == 1 and _looks_typed(base64.urlsafe_b64decode(key)):
             yield f"The first of ENCRYPTION_KEYS is not random. {_MAKE}"
-    for name, schemes in _SCHEMES.items():
+    optional = {name: schemes for name, schemes in _OPTIONAL_SCHEMES.items() if values.get(name)}
+    for name, schemes in (_SCHEMES | optional).items():
         if name in values and not _is_url(values[name], schemes, bare=name == "PORTAL_URL"):
             example = "https://gpu.example.org" if name == "PORTAL_URL" else f"{schemes[0]}://…"
             yield f"{name} is not an address such as {example}."
@@ -69,13 +89,14 @@ def faults(values: Mapping[str, str]) -> Iterator[str]:
     local = re.match(r"https?://(127\.0\.0\.1|localhost)(:|/|$)", values.get("PORTAL_URL", ""))
     if debug and "PORTAL_URL" in values and not local:
         yield "DEBUG shows settings and code to visitors. It needs a PORTAL_URL on loopback."
-    for name, value in values.items():
-        is_count = re.fullmatch(r"KEEP_[A-Z]+_DAYS|RATE_LIMIT_[A-Z_]+|HSTS_SECONDS", name)
-        most = 5 if name.endswith("_DAYS") else 9
-        if is_count and not re.fullmatch(f"[0-9]{{1,{most}}}", value):
-            yield f"{name} is a whole number of at most {most} digits. 0 turns it off."
-    if values.get("LOG_FORMAT", "json") not in ("json", "text"):
-        yield "LOG_FORMAT is json or text."
+    for names, (form, words) in _FORMS.items():
+        for name, value in values.items():
+            if re.fullmatch(names, name) and not re.fullmatch(form, value):
+                yield f"{name} is {words}."
+    if values.get("OIDC_ISSUER") and not values.get("OIDC_CLIENT_ID"):
+        yield "OIDC_ISSUER is set, so OIDC_CLIENT_ID is needed."
+    if (zone := values.get("ACCOUNTING_TIME_ZONE")) and zone not in available_timezones():
+        yield "ACCOUNTING_TIME_ZONE is not the name of a time zone, such as Europe/Berlin."
 
 
 def _looks_typed(key: bytes) -> bool:

@@ -83,6 +83,15 @@ def test_no_process_starts_with_a_weak_key(production, tmp_path, process):
         ("KEEP_LOGS_DAYS", "99999999"),
         ("RATE_LIMIT_READS", "100/m"),
         ("LOG_FORMAT", "xml"),
+        ("LOG_LEVEL", "verbose"),
+        ("CLUSTER_TIMEOUT", "0.0"),
+        ("CLUSTER_TIMEOUT", "10s"),
+        ("DATABASE_POOL_SIZE", "0"),
+        ("TRUSTED_PROXY_COUNT", "yes"),
+        ("ACCOUNTING_TIME_ZONE", "Berlin time"),
+        ("EMAIL_URL", "mail.example.org:25"),
+        ("REGISTRY_MIRROR", "mirror.example.org"),
+        ("OIDC_ISSUER", "https://id.example.org"),
     ],
 )
 def test_a_malformed_or_weak_setting_is_named_and_not_quoted(production, name, value):
@@ -92,3 +101,14 @@ def test_a_malformed_or_weak_setting_is_named_and_not_quoted(production, name, v
 
 def test_a_weak_key_may_stay_behind_a_new_one_until_it_is_rotated_away(production):
     assert list(faults(production | {"ENCRYPTION_KEYS": f"{KEY},{TYPED}"})) == []
+
+
+def test_sound_settings_pass_and_an_empty_one_is_off(production):
+    sound = {
+        "CLUSTER_TIMEOUT": "0.5",
+        "LOG_LEVEL": "warning",
+        "ACCOUNTING_TIME_ZONE": "Asia/Tokyo",
+        "EMAIL_URL": "smtp+tls://portal:secret@mail.example.org:587",
+        "OIDC_ISSUER": "",
+    }
+    assert list(faults(production | sound)) == []
