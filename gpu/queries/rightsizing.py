@@ -124,8 +124,9 @@ def _accounts(
     projects = {workload.project_id: workload.project for workload in workloads}
     granted: dict[int, Counter[str]] = defaultdict(Counter)
     for grant in Grant.objects.filter(project__in=projects).select_related("product"):
-        active = grant.phase_at(now) == "active"
-        granted[grant.project_id][grant.product.slug] += grant.count * active
+        if grant.has_begun(now):
+            active = grant.phase_at(now) == "active"
+            granted[grant.project_id][grant.product.slug] += grant.count * active
     return {
         pk: Account(
             project.mode,

@@ -5,8 +5,9 @@ import pytest
 from django.utils import timezone
 
 from gpu.control.reconcile import reconcile
-from gpu.models import Grant, Membership, Product, Run, Switch, Workload
-from tests.support.builders import DIGEST, SLICE
+from gpu.models import Grant, Membership, Product, Project, Run, Switch, Workload
+from gpu.rules.quotas import Quota
+from tests.support.builders import DIGEST, SLICE, SLICE_KEY
 from tests.utilisation.scenes import TURNS, card, measured, running
 
 DAY = timedelta(days=1)
@@ -114,6 +115,14 @@ def test_it_says_when_the_project_has_no_grant(gpus):
     page = gpus.browser().get("/projects/lab/utilisation/").text
     assert "V100 slice, but the project has no grant" in page
     assert "switch/?product=l4" in page
+
+
+def test_in_external_mode_a_grant_that_has_not_begun_hides_no_quota(gpus):
+    measured(running(gpus))
+    Project.objects.update(quota_mode="external")
+    gpus.see(quotas=[Quota("platform", {SLICE_KEY: "4"})])
+    Grant.objects.filter(product=gpus.product).update(starts_at=timezone.now() + DAY)
+    assert report(gpus)[0]["fits"][0] == {"product": SLICE.slug, "gpus": 1, "granted": True}
 
 
 def test_a_switch_says_what_is_lost_and_keeps_the_volumes(gpus):
