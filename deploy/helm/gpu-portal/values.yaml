@@ -68,7 +68,9 @@ ingress:
   # The Secrets with the certificates. Empty leaves that to the controller's default.
   tlsSecret: ""
   appsTlsSecret: ""
-  annotations: {}
+  # A spreadsheet to import can be larger than the 1 MiB that ingress-nginx allows by default.
+  annotations:
+    nginx.ingress.kubernetes.io/proxy-body-size: 5m
   # Uploads to notebooks have no size limit, and their WebSockets stay open.
   appsAnnotations:
     nginx.ingress.kubernetes.io/proxy-body-size: "0"
