@@ -33,8 +33,8 @@ def _named(amount: str, key: str) -> str:
 
 
 @register.filter
-def roughly(seconds: int) -> str:
-    """The two largest units, and no seconds after the first minute."""
+def in_two_units(seconds: int) -> str:
+    """The largest two, and no seconds after the first minute."""
     whole = seconds if seconds < 60 else seconds - seconds % 60
     return " ".join(durations.in_words(whole).split()[:4])
 

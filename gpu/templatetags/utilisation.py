@@ -4,7 +4,7 @@ register = template.Library()
 
 
 @register.filter
-def hours(seconds: float, places: int = 1) -> str:
+def in_hours(seconds: float, places: int = 1) -> str:
     return f"{seconds / 3600:,.{places}f}"
 
 
