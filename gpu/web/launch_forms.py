@@ -10,14 +10,9 @@ from django import forms
 from gpu.models import Product, Project, ReadyImage, Workload
 from gpu.models.accounts import catalog_of
 from gpu.models.time_limits import lease_terms
-from gpu.rules.definitions import (
-    DEFAULT_RUNTIME,
-    FIELDS,
-    Definition,
-    doubt_about,
-    parse_env_lines,
-)
+from gpu.rules.definitions import DEFAULT_RUNTIME, FIELDS, Definition
 from gpu.rules.durations import in_words, typed_duration
+from gpu.rules.envlines import doubt_about, parse_env_lines
 from gpu.rules.mounts import clean_mounts
 from gpu.rules.names import MAX_NAME
 from gpu.rules.refusals import BadValue
