@@ -10,7 +10,7 @@ from django.template.response import TemplateResponse
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 
-from gpu.actions.onboarding.batch import Reading
+from gpu.actions.onboarding.batch import Hints
 from gpu.actions.onboarding.files import FORMATS, SHEETS, export_file, import_file
 from gpu.actions.onboarding.report import Report
 from gpu.admin.base import actor_of
@@ -90,7 +90,7 @@ def _run(request: HttpRequest, form: ImportForm, upload: Upload) -> Report | Non
             actor=actor_of(request),
             content=bytes(upload.content),
             name=upload.name,
-            reading=Reading.of(form.cleaned_data),
+            hints=Hints.of(form.cleaned_data),
             dry_run=not previewed,
             as_previewed=previewed,
         )

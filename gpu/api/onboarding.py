@@ -11,7 +11,7 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from gpu.actions.onboarding.batch import Reading
+from gpu.actions.onboarding.batch import Hints
 from gpu.actions.onboarding.files import FORMATS, SHEETS, export_file, import_file
 from gpu.actions.permissions import require_operator
 from gpu.api.base import Resource
@@ -76,7 +76,7 @@ class Onboarding(Resource[Project]):
             actor=self.actor,
             content=body["file"].read(MAX_BYTES + 1),
             name=body["file"].name,
-            reading=Reading.of(body),
+            hints=Hints.of(body),
             only=body.get("only", ""),
             dry_run=body["dry_run"],
         )

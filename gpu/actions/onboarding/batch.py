@@ -34,7 +34,7 @@ _AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
-class Reading:
+class Hints:
     """What a file cannot say about itself."""
 
     zone: tzinfo = UTC
@@ -89,9 +89,9 @@ def _folded(text: str) -> str:
 
 
 class Batch:
-    def __init__(self, actor: Actor, reading: Reading, named: Iterable[str]) -> None:
+    def __init__(self, actor: Actor, hints: Hints, named: Iterable[str]) -> None:
         """Locks the projects that are named, in an order that cannot deadlock with another's."""
-        self.actor, self.reading = actor, reading
+        self.actor, self.hints = actor, hints
         self._slugs = Index("project", Project.objects.values_list("slug", "slug", "name"))
         slugs = {slug for text in named for slug in self._slugs.matches(text)}
         concerned = Project.objects.filter(slug__in=slugs).order_by("pk")

@@ -5,7 +5,7 @@ from django.db import IntegrityError, transaction
 
 from gpu.actions import records, wakeups
 from gpu.actions.onboarding import grants, members, projects
-from gpu.actions.onboarding.batch import Batch, Reading
+from gpu.actions.onboarding.batch import Batch, Hints
 from gpu.actions.onboarding.report import Line, Outcome, Report
 from gpu.actions.overuse import active_in, uncovered
 from gpu.actions.permissions import require_operator
@@ -37,7 +37,7 @@ def import_file(
     actor: Actor,
     content: bytes,
     name: str,
-    reading: Reading,
+    hints: Hints,
     only: str = "",
     dry_run: bool = False,
     as_previewed: str = "",
@@ -53,14 +53,14 @@ def import_file(
         [module.LAYOUT for module in SHEETS.values()],
         report.remarks,
         only=SHEETS[only].LAYOUT if only else None,
-        sheet=reading.sheet,
-        encoding=reading.encoding,
+        sheet=hints.sheet,
+        encoding=hints.encoding,
     )
     if any(table.layout is grants.LAYOUT for table in tables):
-        report.remarks.append(f"Dates are in {reading.zone}. A grant lasts through its end date.")
+        report.remarks.append(f"Dates are in {hints.zone}. A grant lasts through its end date.")
     try:
         with transaction.atomic():
-            batch = Batch(actor, reading, {row["project"] for t in tables for row in t.rows})
+            batch = Batch(actor, hints, {row["project"] for t in tables for row in t.rows})
             for table in tables:
                 report.lines += _take(batch, table)
             if not report.errors:

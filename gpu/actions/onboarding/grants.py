@@ -66,7 +66,7 @@ class Importer:
         """Nothing: the queue and the quota follow once every sheet is in."""
 
     def _parse(self, row: Row) -> Stated:
-        problems, grant, reading = Problems(), Grant(), self._batch.reading
+        problems, grant, hints = Problems(), Grant(), self._batch.hints
         terms: Terms = {name: row[name] for name in ("priority_class", "note") if row[name]}
         with problems.on("project"):
             grant.project = self._batch.project(row["project"])
@@ -77,7 +77,7 @@ class Importer:
                 terms[name] = read_whole(row[name])
         for name in ("starts", "ends"):
             with problems.on(name):
-                at = read_moment(row[name], reading.zone, reading.date_order, end=name == "ends")
+                at = read_moment(row[name], hints.zone, hints.date_order, end=name == "ends")
                 setattr(grant, f"{name}_at", at)
         problems.refuse()
         for name, value in terms.items():
@@ -91,9 +91,7 @@ class Importer:
             # A year that the grant's own check will refuse may not exist in every zone.
             with suppress(OverflowError):
                 if at:
-                    told.append(
-                        f"{word} {at.astimezone(self._batch.reading.zone):%Y-%m-%d %H:%M %Z}"
-                    )
+                    told.append(f"{word} {at.astimezone(self._batch.hints.zone):%Y-%m-%d %H:%M %Z}")
         return " ".join(told)
 
 

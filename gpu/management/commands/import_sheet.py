@@ -6,7 +6,7 @@ from typing import Any
 
 from django.core.management.base import CommandError, CommandParser
 
-from gpu.actions.onboarding.batch import Reading
+from gpu.actions.onboarding.batch import Hints
 from gpu.actions.onboarding.files import SHEETS, import_file
 from gpu.actions.onboarding.report import Report
 from gpu.management.promoted import PromotedCommand
@@ -42,7 +42,7 @@ class Command(PromotedCommand):
                 actor=Actor(None, Door.COMMAND),
                 content=content,
                 name=path.name,
-                reading=Reading.of(options),
+                hints=Hints.of(options),
                 only=options["only"],
                 dry_run=options["dry_run"],
             )
