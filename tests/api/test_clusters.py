@@ -1,3 +1,9 @@
+import json
+
+from gpu.models import Cluster
+from gpu.models.encryption import decrypt
+
+NEW = {"slug": "new", "name": "New", "server": "https://new.invalid"}
 URL = "/api/v1/clusters/main/"
 
 
@@ -16,3 +22,24 @@ def test_a_bad_change_is_refused_whole(cast):
         answer = api.patch(URL, {"name": "Changed", field: value})
         assert (answer.status_code, list(answer.json()["errors"])) == (400, [field])
     assert api.get(URL).json()["name"] == "Main"
+
+
+def test_a_clusters_credentials_are_write_only_and_go_with_its_address(cast):
+    api = cast.api("operator")
+    assert "s3cret" not in api.post("/api/v1/clusters/", NEW | {"credentials": "s3cret"}).text
+    stored = Cluster.objects.filter(slug="new").values_list("sealed_credentials", flat=True)
+    assert json.loads(decrypt(stored.get())) == {"token": "s3cret"}
+    api.patch("/api/v1/clusters/new/", {"server": "https://elsewhere.invalid"})
+    assert stored.get() == ""
+
+
+def test_a_credential_that_runs_a_program_is_a_field_error(cast):
+    kubeconfig = {
+        "clusters": [{"name": "c", "cluster": {"server": NEW["server"]}}],
+        "users": [{"name": "u", "user": {"exec": {"command": "get-token"}}}],
+        "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
+        "current-context": "x",
+    }
+    body = NEW | {"credentials": json.dumps(kubeconfig)}
+    errors = cast.api("operator").post("/api/v1/clusters/", body).json()["errors"]
+    assert ("program" in errors["credentials"][0], Cluster.objects.count()) == (True, 1)
