@@ -10,7 +10,8 @@ from gpu.rules.offers import Scheduling
 from portal.sandbox.crds import install_crds
 from portal.sandbox.kubeapi import JSON_PATCH, KubeError
 from tests.support import statuses
-from tests.support.builders import DIGEST, REFERENCE, SSH_KEY, manifest, offer_of
+from tests.support.builders import DIGEST, SSH_KEY, manifest, offer_of
+from tests.support.upstream import copies_of
 
 FILES = ["batch.volcano.sh_jobs", "kubevirt.io_virtualmachines", "kueue.x-k8s.io_workloads"]
 GPUS = offer_of("whole", node_labels="a=b", per_node=8)
@@ -25,10 +26,8 @@ def machine(kube_dc, **changes):
 
 @pytest.fixture(scope="module")
 def upstream(sandbox):
-    if not (REFERENCE / "crds").is_dir():
-        pytest.skip("The upstream schemas are not beside this checkout")
+    texts = [text for name in FILES for text in copies_of(f"crds/{name}.yaml")]
     api = sandbox.bare_cluster(consumable_capacity=True).api
-    texts = [(REFERENCE / "crds" / f"{name}.yaml").read_text() for name in FILES]
     install_crds(api, *(yaml.load(text, yaml.CSafeLoader) for text in texts))
     return api
 

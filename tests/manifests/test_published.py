@@ -1,4 +1,4 @@
-"""Manifests from vendors' guides, read from copies kept beside the checkout."""
+"""Manifests from vendors' guides."""
 
 import re
 
@@ -6,7 +6,8 @@ import pytest
 
 from gpu.manifests.translation import translate
 from tests.manifests.samples import SAVED, WHOLE, catalog, places, problems, product
-from tests.support.builders import IMAGE, REFERENCE, SLICE
+from tests.support.builders import IMAGE, SLICE
+from tests.support.upstream import guide
 
 V100 = product("v100", "whole", node_labels="cfke.io/accelerator-name=V100")
 TENTH = product("tenth", "cce_fraction", fraction="0.1", node_labels="a=b", card_memory_mib=24258)
@@ -14,10 +15,7 @@ _MANIFEST = re.compile(r"^apiVersion:.*\n(?:(?: .*|---|\w+:.*)\n)+", re.MULTILIN
 
 
 def published(number):
-    guide = next(REFERENCE.glob(f"*/{number:03}_*.txt"), None)
-    if guide is None:
-        pytest.skip("The guide is not beside this checkout")
-    return _MANIFEST.findall(guide.read_text())
+    return _MANIFEST.findall(guide(number))
 
 
 def test_every_placeholder_in_the_slice_guide_is_pointed_out():

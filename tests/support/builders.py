@@ -2,9 +2,7 @@
 
 from base64 import b64encode
 from dataclasses import replace
-from pathlib import Path
 
-import pytest
 import yaml
 
 from gpu.backends import BACKENDS
@@ -13,6 +11,7 @@ from gpu.rules.definitions import Definition
 from gpu.rules.offers import Offer, Scheduling
 from gpu.rules.ownership import Identity
 from gpu.rules.refusals import Problems
+from tests.support.upstream import guide
 
 DIGEST = "sha256:" + "ab" * 32
 IMAGE = f"nvidia/cuda:12.4.1-base-ubuntu22.04@{DIGEST}"
@@ -33,8 +32,6 @@ SLICE = Offer(
 SLICE_KEY = "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices"
 
 SSH_KEY = "ssh-ed25519 " + b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(32)).decode()
-
-REFERENCE = Path(__file__).parents[3] / "shared"
 
 
 def definition(**changes):
@@ -57,11 +54,8 @@ def manifest(offer=SLICE, name="demo", namespace="lab", run="", scheduling=None,
 
 
 def published_manifest(name, namespace):
-    """The manifest in Kube-DC's own guide, read from a copy kept beside the checkout."""
-    guide = next(REFERENCE.glob("seeds/000_*.txt"), None)
-    if guide is None:
-        pytest.skip("Kube-DC's guide is not beside this checkout")
-    text = guide.read_text()
+    """The manifest in Kube-DC's own guide."""
+    text = guide(0)
     text = text[text.index("apiVersion: resource.k8s.io/v1") : text.index("Apply it into")]
     text = text.replace("{workload-name}", name).replace("{your-cuda-image}@sha256:{digest}", IMAGE)
     objects = list(yaml.safe_load_all(text))
