@@ -4,6 +4,8 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
+from django.db.models import QuerySet
+
 from gpu.actions import wakeups
 from gpu.actions.drafts import manifest_of
 from gpu.actions.mounts import with_storage
@@ -12,6 +14,7 @@ from gpu.actions.transitions import transition
 from gpu.models import Project, Run, Workload
 from gpu.models.accounts import account_of, catalog_of, holding_of, scheduling_of
 from gpu.models.encryption import encrypt
+from gpu.models.prepared import prepared
 from gpu.models.time_limits import lease_terms
 from gpu.rules.controllers import DISK_KIND, types_of_run
 from gpu.rules.entitlement import Account, Turn, explain_turn, take_turns
@@ -47,7 +50,9 @@ def judge(
         require_unarchived(project)
     elif project.archived_at:
         return []
-    queued = project.workloads.queued().select_related("product")
+    queued = _queued(project.pk)
+    for workload in queued:
+        workload.project = project
     waiting = [*queued, *([newcomer] if newcomer else [])]
     if not waiting:
         return []
@@ -58,6 +63,11 @@ def judge(
         Verdict(workload, turn, plan, _refusal(project, workload, turn))
         for workload, turn, plan in zip(waiting, turns, plans, strict=True)
     ]
+
+
+@prepared
+def _queued(project: int) -> QuerySet[Workload]:
+    return Workload.objects.filter(project=project).queued().select_related("product")
 
 
 def serve_queue(project: Project) -> None:

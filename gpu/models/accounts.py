@@ -4,12 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
+from django.db.models import Count, QuerySet
 from django.utils import timezone
 
 from gpu.models.budgets import standing_of
+from gpu.models.caps import MemberCap
 from gpu.models.grants import Grant
-from gpu.models.products import Product
+from gpu.models.prepared import prepared
+from gpu.models.products import Product, products_on
 from gpu.models.projects import Project
 from gpu.models.users import User
 from gpu.models.workloads import Workload
@@ -21,11 +25,7 @@ from gpu.rules.states import Kind
 
 
 def catalog_of(project: Project) -> list[Product]:
-    """Every product on the project's cluster, those that take no new launches included."""
-    products = list(Product.objects.filter(cluster=project.cluster_id))
-    for product in products:
-        product.cluster = project.cluster
-    return products
+    return products_on(project.cluster)
 
 
 def account_of(
@@ -40,7 +40,7 @@ def account_of(
     granted: Counter[str] = Counter()
     borrow: Counter[str] = Counter()
     priority: dict[str, str] = {}
-    grants = project.grants.order_by("pk") if grants is None else grants
+    grants = _grants(project.pk) if grants is None else grants
     for grant in (
         grant for grant in grants if grant.product_id in products and grant.has_begun(now)
     ):
@@ -48,27 +48,44 @@ def account_of(
         granted[slug] += grant.count * active
         borrow[slug] += grant.borrow * active
         priority |= {slug: grant.priority_class} if active and grant.priority_class else {}
-    held = Workload.objects.filter(project=project, product__in=products).holding().order_by()
-    caps = project.member_caps.order_by().values_list("product__slug", "user", "count")
+    holdings = []
+    for product, kind, units, demand, scheduling, owner, alike in _held(project.pk):
+        if product in products:
+            plan = Scheduling(**scheduling)
+            holdings += [_holding(products[product], kind, units, demand, plan, owner)] * alike
     spent = budget if (budget := standing_of(project)) and budget.is_spent else None
     return Account(
         mode=project.mode,
         meters={product.slug: product.mechanism.meter(product.offer) for product in catalog},
         granted=granted,
-        holdings=[
-            _holding(products[product], kind, units, demand, Scheduling(**scheduling), owner)
-            for product, kind, units, demand, scheduling, owner in held.values_list(
-                "product", "kind", "units", "demand", "run__scheduling", "owner"
-            )
-        ],
+        holdings=holdings,
         picture=project.status.picture,
         caps=project.caps,
         borrow=borrow,
         priority=priority,
-        member_caps={(slug, user): count for slug, user, count in caps},
+        member_caps={(slug, user): count for slug, user, count in _caps(project.pk)},
         paused={product.slug: product.paused for product in catalog if product.paused},
         over_budget={product.slug: spent for product in catalog if spent and product.has_gpu},
     )
+
+
+@prepared
+def _grants(project: int) -> QuerySet[Grant]:
+    return Grant.objects.filter(project=project).order_by("pk")
+
+
+@prepared
+def _held(project: int) -> QuerySet[Workload, Any]:
+    """Workloads that take the same are one row, with their number."""
+    held = Workload.objects.filter(project=project).holding().order_by()
+    alike = held.values_list("product", "kind", "units", "demand", "run__scheduling", "owner")
+    return alike.annotate(Count("pk"))
+
+
+@prepared
+def _caps(project: int) -> QuerySet[MemberCap, Any]:
+    caps = MemberCap.objects.filter(project=project).order_by()
+    return caps.values_list("product__slug", "user", "count")
 
 
 def scheduling_of(workload: Workload, project: Project, priority_class: str = "") -> Scheduling:
