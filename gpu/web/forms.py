@@ -1,5 +1,7 @@
 """What the portal's forms share. They only parse: the actions check values, for the API as well."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django import forms
@@ -14,6 +16,14 @@ class PortalForm(forms.Form):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.label_suffix = ""
+
+    @contextmanager
+    def showing_refusal(self) -> Iterator[None]:
+        """A refusal ends the block and becomes this form's errors, beside what was typed."""
+        try:
+            yield
+        except Refusal as refusal:
+            self.show_refusal(refusal)
 
     def show_refusal(self, refusal: Refusal) -> None:
         for field, texts in (refusal.errors or {"": [refusal.detail]}).items():

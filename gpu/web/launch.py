@@ -122,10 +122,8 @@ def again(request: HttpRequest, pk: UUID) -> HttpResponse:
     initial = {"name": earlier.name if earlier.finished else ""}
     form = AgainForm(request.POST or None, initial=initial)
     if form.is_valid():
-        try:
+        with form.showing_refusal():
             return redirect(launch_again(actor=actor, earlier=earlier, **form.cleaned_data))
-        except Refusal as refusal:
-            form.show_refusal(refusal)
     context = in_project(request, earlier.project, "workloads")
     return render(request, "workloads/again.html", context | {"form": form, "workload": earlier})
 
@@ -137,12 +135,9 @@ def edit(request: HttpRequest, pk: UUID) -> HttpResponse:
     require_manager(actor, workload)
     form = EditForm(request.POST or None, workload=workload)
     if form.is_valid():
-        try:
+        with form.showing_refusal():
             product = form.products.get(form.cleaned_data["product"])
             edit_workload(actor=actor, workload=workload, typed=form.typed, product=product)
-        except Refusal as refusal:
-            form.show_refusal(refusal)
-        else:
             messages.success(request, "Saved. The next start uses the new settings.")
             return redirect(workload)
     context = in_project(request, workload.project, "workloads")

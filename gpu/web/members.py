@@ -47,12 +47,10 @@ def index(request: HttpRequest, slug: str) -> HttpResponse:
     if request.method == "POST":
         require_project_admin(actor, project)
     if form.is_valid():
-        try:
+        with form.showing_refusal():
             save_member(actor=actor, membership=Membership(project=project, **form.cleaned_data))
             messages.success(request, f"{form.cleaned_data['user']} has been added.")
             return redirect(request.path)
-        except Refusal as refusal:
-            form.show_refusal(refusal)
     people = project.memberships.filter(user__robot_of=None).select_related("user")
     context = {
         "form": form,

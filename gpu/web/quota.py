@@ -16,7 +16,6 @@ from gpu.actions.caps import remove_cap, set_cap
 from gpu.actions.permissions import require_project_admin
 from gpu.actions.requests import request_renewal, withdraw_request
 from gpu.models import Grant, MemberCap, Product, Project, User
-from gpu.rules.refusals import Refusal
 from gpu.web.context import actor_of, find_project, in_project
 from gpu.web.forms import PortalForm
 from gpu.web.refusals import flashing, forbidding
@@ -50,11 +49,9 @@ def index(request: HttpRequest, slug: str) -> HttpResponse:
     if request.method == "POST":
         require_project_admin(actor, project)
     if form.is_valid():
-        try:
+        with form.showing_refusal():
             set_cap(actor=actor, cap=MemberCap(project=project, **form.cleaned_data))
             return redirect(request.path)
-        except Refusal as refusal:
-            form.show_refusal(refusal)
 
     context = in_project(request, project, "quota")
     grants = project.grants.filter(revoked_at=None).exclude(ends_at__lt=timezone.now() - _LATELY)

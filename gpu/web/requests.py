@@ -76,11 +76,8 @@ def ask(request: HttpRequest, slug: str, product: str) -> HttpResponse:
     units = 1 if workload is None else 0 if workload.queue_position else workload.units
     form = RequestForm(request.POST or None, initial={"count": card.lacks(units)})
     if form.is_valid():
-        try:
+        with form.showing_refusal():
             request_gpus(actor=actor, request=form.request(project, card.product, workload))
-        except Refusal as refusal:
-            form.show_refusal(refusal)
-        else:
             messages.success(request, ASKED)
             return redirect(workload) if workload else redirect("quota", slug)
     context = {"form": form, "card": card, "workload": workload}

@@ -10,7 +10,6 @@ from gpu.actions import robots
 from gpu.actions.permissions import require_project_admin
 from gpu.actions.tokens import create_robot_token
 from gpu.models import Project, User
-from gpu.rules.refusals import Refusal
 from gpu.web.context import actor_of, find_project, in_project
 from gpu.web.forms import PortalForm
 from gpu.web.members import ROLES
@@ -31,11 +30,9 @@ def index(request: HttpRequest, slug: str) -> HttpResponse:
     if request.method == "POST":
         require_project_admin(actor, project)
     if form.is_valid():
-        try:
+        with form.showing_refusal():
             made = robots.create_robot(actor=actor, project=project, **form.cleaned_data)
             return redirect("robot", slug, made.user.username)
-        except Refusal as refusal:
-            form.show_refusal(refusal)
     members = (
         project.memberships.filter(user__robot_of=project)
         .select_related("user")
@@ -53,13 +50,11 @@ def tokens(request: HttpRequest, slug: str, name: str) -> HttpResponse:
     project, robot = _find(request, slug, name)
     form, secret = TermsForm(request.POST or None), None
     if form.is_valid():
-        try:
+        with form.showing_refusal():
             _, secret = create_robot_token(
                 actor=actor_of(request), robot=robot, **form.cleaned_data
             )
             form = TermsForm()
-        except Refusal as refusal:
-            form.show_refusal(refusal)
     issued = robot.tokens.select_related("project")
     context = {"form": form, "robot": robot, "tokens": issued, "secret": secret}
     return render(request, "members/robot.html", in_project(request, project, "members") | context)

@@ -44,13 +44,11 @@ def index(request: HttpRequest, slug: str) -> HttpResponse:
         require_launcher(actor, project)
     if form.is_valid():
         value = form.cleaned_data.pop("value")
-        try:
+        with form.showing_refusal():
             save_secret(
                 actor=actor, secret=Secret(project=project, **form.cleaned_data), value=value
             )
             return redirect(request.path)
-        except Refusal as refusal:
-            form.show_refusal(refusal)
     context = in_project(request, project, "secrets")
     secrets = project.secrets.select_related("owner")
     rows = [(secret, secret.is_managed_by(actor, context["role"])) for secret in secrets]

@@ -10,7 +10,6 @@ from django.views.decorators.cache import never_cache
 
 from gpu.actions.tokens import DEFAULT_DAYS, MAX_DAYS, create_token, revoke_token
 from gpu.models import Actor, ApiToken, Project
-from gpu.rules.refusals import Refusal
 from gpu.web.context import actor_of
 from gpu.web.forms import PortalForm
 
@@ -42,12 +41,10 @@ def index(request: HttpRequest) -> HttpResponse:
     actor, secret = actor_of(request), None
     form = TokenForm(request.POST or None, actor=actor)
     if form.is_valid():
-        try:
+        with form.showing_refusal():
             # Shown in this very response: a redirect would have to store it somewhere.
             _, secret = create_token(actor=actor, **form.cleaned_data)
             form = TokenForm(actor=actor)
-        except Refusal as refusal:
-            form.show_refusal(refusal)
     tokens = ApiToken.objects.visible_to(actor).select_related("project")
     return render(request, "tokens/index.html", {"form": form, "tokens": tokens, "secret": secret})
 

@@ -10,7 +10,6 @@ from gpu.actions.permissions import require_launcher
 from gpu.actions.volumes import create_volume, delete_volume, grow_volume, require_volume_manager
 from gpu.models import Project
 from gpu.rules.quantities import format_bytes
-from gpu.rules.refusals import Refusal
 from gpu.rules.volumes import VolumeKind
 from gpu.web.context import actor_of, find_project, in_project
 from gpu.web.forms import PortalForm, line
@@ -46,11 +45,9 @@ def index(request: HttpRequest, slug: str) -> HttpResponse:
     if request.method == "POST":
         require_launcher(actor, project)
     if form.is_valid():
-        try:
+        with form.showing_refusal():
             create_volume(actor=actor, project=project, **form.cleaned_data)
             return redirect(request.path)
-        except Refusal as refusal:
-            form.show_refusal(refusal)
 
     context = in_project(request, project, "volumes")
     users: dict[str, list[Any]] = {}
@@ -84,15 +81,13 @@ def change(request: HttpRequest, slug: str, name: str) -> HttpResponse:
     delete = DeleteForm(request.POST if "confirm" in request.POST else None)
     form = delete if delete.is_bound else grow
     if form.is_valid():
-        try:
+        with form.showing_refusal():
             if form is delete:
                 delete_volume(actor=actor, volume=volume, **form.cleaned_data)
                 messages.success(request, f"“{name}” is being deleted.")
             else:
                 grow_volume(actor=actor, volume=volume, **form.cleaned_data)
             return redirect("volumes", slug)
-        except Refusal as refusal:
-            form.show_refusal(refusal)
     managed = volume.kind != VolumeKind.SHARED and volume.is_managed_by(actor, context["role"])
     context |= {"volume": volume, "grow": grow, "delete": delete, "can_manage": managed}
     return render(request, "volumes/change.html", context | {"users": volume.users()})

@@ -43,11 +43,9 @@ def index(request: HttpRequest, slug: str) -> HttpResponse:
     form.fields["url"].help_text = where_webhooks_may_go()
     if form.is_valid():
         webhook = Webhook(project=project, **form.cleaned_data)
-        try:
+        with form.showing_refusal():
             secret = webhooks.create_webhook(actor=actor, webhook=webhook)
             return _show_once(request, project, webhook, secret)
-        except Refusal as refusal:
-            form.show_refusal(refusal)
     context = {"form": form, "webhooks": project.webhooks.all(), "allowed": allowed_origins()}
     return _page(request, project, "index", **context)
 
