@@ -39,7 +39,7 @@ class ClusterAdmin(ActionAdmin[Cluster]):
     actions = ["test_connection"]
     readonly_fields = ["health", "has_credentials"]
     fieldsets = [
-        (None, {"fields": ["slug", "name", "contact", "health", "pause_message"]}),
+        (None, {"fields": ["name", "slug", "contact", "health", "pause_message"]}),
         (
             "Connection",
             {
@@ -126,6 +126,6 @@ class ClusterAdmin(ActionAdmin[Cluster]):
             return cluster.status.error or "No watcher is reporting on it."
         return "In touch."
 
-    @admin.display(description="credentials stored", boolean=True)
-    def has_credentials(self, cluster: Cluster) -> bool:
-        return bool(cluster.sealed_credentials)
+    @admin.display(description="credentials stored")
+    def has_credentials(self, cluster: Cluster) -> str:
+        return "Yes." if cluster.sealed_credentials else "No."

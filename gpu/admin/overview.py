@@ -5,6 +5,7 @@ from typing import Any
 from django.core.paginator import Paginator
 from django.http import HttpRequest
 
+from gpu.admin.first_steps import first_steps
 from gpu.models import NodeStatus
 from gpu.models.nodes import workloads_on
 from gpu.queries.overview import overview, unseen
@@ -17,7 +18,10 @@ def front_page(request: HttpRequest) -> dict[str, Any]:
     search = request.GET.get("node", "").replace("\0", "").strip()[:253]
     found = NodeStatus.objects.known().filter(name__icontains=search).order_by("cluster", "name")
     nodes = Paginator(found, NODES_A_PAGE).get_page(request.GET.get("page"))
+    steps = first_steps()
     return {
+        "first_steps": steps,
+        "next_step": next((step for step in steps if not step.is_done), None),
         "overview": figures,
         "unseen": unseen(figures.clusters),
         "nodes": nodes,

@@ -8,23 +8,8 @@ from django.template.response import TemplateResponse
 from django.urls import path
 
 from gpu.admin import onboarding
+from gpu.admin.menu import menu_of
 from gpu.admin.overview import front_page
-
-#: In the order in which an operator needs them from day to day.
-_ORDER = [
-    "Workload",
-    "GrantRequest",
-    "Project",
-    "Grant",
-    "Hold",
-    "Budget",
-    "Product",
-    "Price",
-    "ReadyImage",
-    "Cluster",
-    "User",
-    "ApiToken",
-]
 
 
 class OperatorSite(admin.AdminSite):
@@ -55,12 +40,9 @@ class OperatorSite(admin.AdminSite):
             *super().get_urls(),
         ]
 
-    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
-        apps = super().get_app_list(request, app_label)
-        rank = {name: position for position, name in enumerate(_ORDER)}
-        for app in apps:
-            app["models"].sort(key=lambda model: rank.get(model["object_name"], len(rank)))
-        return apps
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        context = super().each_context(request)
+        return context | {"menu": menu_of(context["available_apps"])}
 
 
 site = OperatorSite()

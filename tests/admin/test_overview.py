@@ -58,13 +58,39 @@ def holder(run="", name="pod"):
     return Holder("somewhere", f"Pod/{name}", str(run), {"units": "1"})
 
 
+def next_step(cast):
+    step = cast.browser("operator").get("/admin/").context["next_step"]
+    assert f"{step.title}</a>" in page(cast)
+    return step.title
+
+
 def test_a_new_portal_says_what_to_do_next(cast):
-    for model in (Grant, Product):
-        model.objects.all().delete()
-    assert "Discover products" in page(cast)
+    assert next_step(cast) == "Launch a workload"
+    Grant.objects.all().delete()
+    assert next_step(cast) == "Grant it GPUs"
+    Project.objects.update(quota_mode="external")
+    assert next_step(cast) == "Launch a workload"
     Project.objects.all().delete()
+    assert next_step(cast) == "Make a project with members"
+    Product.objects.all().delete()
+    assert next_step(cast) == "Add products"
+    assert "Discover products" in page(cast)
     Cluster.objects.all().delete()
-    assert "There is no cluster yet" in page(cast)
+    assert next_step(cast) == "Connect a cluster"
+
+
+def test_the_first_steps_go_with_the_first_launch(cast):
+    assert "From here to a first launch" in page(cast)
+    cast.launch("first")
+    assert "From here to a first launch" not in page(cast)
+
+
+def test_the_side_bar_leads_to_every_list_and_to_the_pages_of_no_model(cast):
+    shown = cast.browser("operator").get("/admin/gpu/grant/")
+    side_bar = shown.text.partition('id="nav-sidebar"')[2].partition("</nav>")[0]
+    lists = [model["admin_url"] for model in shown.context["available_apps"][0]["models"]]
+    for url in (*lists, "/utilisation/", "/admin/onboarding/"):
+        assert f'href="{url}"' in side_bar
 
 
 def test_only_grants_that_are_active_count(cast, django_assert_num_queries):

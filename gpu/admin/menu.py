@@ -1,0 +1,29 @@
+"""The admin's menu, by what an operator has come to do. Django's own is one list for each app."""
+
+from typing import Any
+
+from django.urls import reverse
+
+#: A model is given by its name, and any other page by its label and its route.
+_SECTIONS: dict[str, list[str | tuple[str, str]]] = {
+    "Day to day": ["GrantRequest", "Workload", "Volume"],
+    "Projects and people": [
+        *("Project", "Grant", "User", "GroupRole", "ApiToken"),
+        ("Import and export", "admin:onboarding"),
+    ],
+    "Hardware and catalog": ["Cluster", "Product", "ReadyImage", "MetricsSource"],
+    "Use and cost": ["Hold", ("GPU load", "utilisation"), "Budget", "Price"],
+    "Records": ["AuditEvent", "Webhook", "Delivery", "Restore"],
+}
+
+
+def menu_of(apps: list[dict[str, Any]]) -> list[tuple[str, list[dict[str, Any]]]]:
+    """`apps` is Django's list, which has only what this person may open."""
+    models = {model["object_name"]: model for app in apps for model in app["models"]}
+
+    def entry(item: str | tuple[str, str]) -> dict[str, Any] | None:
+        if isinstance(item, str):
+            return models.get(item)
+        return {"name": item[0], "admin_url": reverse(item[1])}
+
+    return [(title, list(filter(None, map(entry, items)))) for title, items in _SECTIONS.items()]
