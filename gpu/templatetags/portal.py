@@ -25,7 +25,15 @@ def when(moment: datetime | None, precision: str = "minutes") -> str:
 
 @register.filter
 def gpu_memory(mib: int) -> str:
-    return f"{mib // 1024} GiB" if mib % 1024 == 0 else f"{mib} MiB"
+    """In GiB, so that a catalog's sizes can be compared."""
+    if mib < 1024:
+        return f"{mib} MiB"
+    return f"{round(mib / 1024, 2 if mib < 10 * 1024 else 1):g} GiB"
+
+
+@register.filter
+def without_digest(image: str) -> str:
+    return image.partition("@")[0]
 
 
 register.filter("duration", durations.in_words)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
+from django.db.models import Sum
 from django.http import Http404
 
 from gpu.models import Product, Project, User
@@ -27,12 +28,19 @@ class Card:
     product: Product
     entitlement: Entitlement
     price: Decimal | None = None
+    #: How many more the project has asked for, with no answer yet.
+    asked: int = 0
 
     def lacks(self, units: int) -> int:
         """How many more the project needs for these, and for all that are ahead in its queue."""
         queue = self.project.workloads.queued().filter(product=self.product)
         ahead = sum(queue.exclude(queue_position=None).values_list("units", flat=True))
         return max(self.entitlement.used + ahead + units - self.entitlement.limit, 1)
+
+    @property
+    def concerns_project(self) -> bool:
+        line = self.entitlement
+        return bool(line.limit or line.used or line.queued or self.asked)
 
     @property
     def would_wait(self) -> bool:
@@ -55,6 +63,8 @@ class Card:
             return Outlook("off", "Not available", f"{self.product.problem} Tell {contact}.", "")
         if self.project.mode is QuotaMode.EXTERNAL and not self.project.status.seen:
             return Outlook("off", "Quota not read yet", f"If this lasts, tell {contact}.", "")
+        if not line.limit and self.asked:
+            return Outlook("off", "Asked for", "An operator has yet to decide.", "")
         if not line.limit:
             return Outlook("off", "Not enabled for this project", f"Ask {contact} for a grant.", "")
         if line.over_budget:
@@ -93,5 +103,10 @@ def cards_of(project: Project, member: User | None) -> list[Card]:
     """Those that the project may use come first."""
     lines = entitlements_of(project, member)
     prices = prices_of(product for product, _ in lines)
-    cards = [Card(project, product, line, prices.get(product.pk)) for product, line in lines]
+    requests = project.requests.open().filter(renews=None).order_by()
+    asked = dict(requests.values_list("product").annotate(Sum("count")))
+    cards = [
+        Card(project, product, line, prices.get(product.pk), asked.get(product.pk, 0))
+        for product, line in lines
+    ]
     return sorted(cards, key=lambda card: not card.entitlement.limit)

@@ -9,6 +9,7 @@ from django.shortcuts import get_object_or_404
 
 from gpu.models import Actor, Door, Project, Restore, User, Workload
 from gpu.rules.states import Role
+from gpu.web.tabs import tabs_around
 
 
 def site(request: HttpRequest) -> dict[str, Any]:
@@ -34,6 +35,8 @@ def find_workload(request: HttpRequest, pk: UUID) -> Workload:
     return get_object_or_404(Workload.objects.visible_to(actor_of(request)).in_full(), pk=pk)
 
 
-def in_project(request: HttpRequest, project: Project, tab: str) -> dict[str, Any]:
+def in_project(request: HttpRequest, project: Project, page: str) -> dict[str, Any]:
+    """`page` names the route of the page that this one is, or belongs under."""
     role = project.role_of(actor_of(request))
-    return {"project": project, "tab": tab, "role": role, "can_launch": role is not Role.VIEWER}
+    frame = {"project": project, "role": role, "can_launch": role is not Role.VIEWER}
+    return frame | tabs_around(page, project.slug, role)

@@ -41,7 +41,7 @@ def index(request: HttpRequest, slug: str) -> HttpResponse:
         "groups": project.group_roles.all(),
         "exclusions": project.exclusions.select_related("user").order_by("user__username"),
     }
-    return render(request, "members/groups.html", in_project(request, project, "members") | context)
+    return render(request, "members/groups.html", in_project(request, project, "groups") | context)
 
 
 def _carry_out(request: HttpRequest, actor: Actor, project: Project, form: GroupForm) -> str:

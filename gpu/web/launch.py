@@ -17,7 +17,7 @@ from gpu.models import Actor, Project, Workload
 from gpu.queries.previews import preview_launch
 from gpu.queries.prospects import prospect_for
 from gpu.rules.definitions import Definition
-from gpu.rules.refusals import Paused, QuotaExceeded, Refusal
+from gpu.rules.refusals import Invalid, Paused, QuotaExceeded, Refusal
 from gpu.rules.states import Kind
 from gpu.web.cards import Card, card_of
 from gpu.web.context import actor_of, find_project, find_workload, in_project
@@ -48,9 +48,10 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
         request.POST or None, project=project, product=card.product, kind=kind, initial=initial
     )
     context: dict[str, Any] = {"form": form, "card": card, "kinds": kinds, "about": kinds[kind][1]}
-    ask = RequestWithLaunchForm(request.POST if "ask" in request.POST else None)
+    ask = RequestWithLaunchForm.beside_launch(request)
     context["not_copied"] = beyond_the_form(like) if like else []
-    context["ask"] = ask if ask.is_bound else None
+    if ask.is_bound or ask.initial or (card.can_ask and not card.entitlement.limit):
+        context["ask"] = ask
     if card.would_wait:
         context["prospect"] = prospect_for(_smallest(card, kind, actor))
 
@@ -68,14 +69,16 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
                 context |= {"preview": preview, "prospect": preview.prospect}
             elif not ask.is_bound:
                 return redirect(launch_workload(actor=actor, request=launch))
-            elif ask.is_valid() and (done := _ask(request, launch, ask)):
+            elif ask.is_valid() and (done := _ask(request, launch, ask, card)):
                 return done
         except Refusal as refusal:
             form.show_refusal(refusal)
             context["can_queue"] = isinstance(refusal, QuotaExceeded | Paused)
             if grant_would_help(refusal):
                 context["ask"] = ask
-                ask.initial["count"] = card.lacks(refusal.figures["requested"])
+                ask.initial.setdefault("count", card.lacks(refusal.figures["requested"]))
+    if "ask" in context and "count" not in ask.initial:
+        ask.initial["count"] = card.lacks(1)
     return render(
         request, "workloads/launch.html", in_project(request, project, "catalog") | context
     )
@@ -88,13 +91,18 @@ def _smallest(card: Card, kind: Kind, actor: Actor) -> Workload:
     return Workload(kind=kind, spec=spec, units=1, demand={}, **who)
 
 
-def _ask(request: HttpRequest, launch: LaunchRequest, form: RequestForm) -> HttpResponse | None:
+def _ask(
+    request: HttpRequest, launch: LaunchRequest, form: RequestForm, card: Card
+) -> HttpResponse | None:
     """Ask for the GPUs and, if they wish, queue the launch: both or neither."""
     actor, workload = actor_of(request), None
     with transaction.atomic():
         if form.cleaned_data["queue"]:
             workload = launch_workload(actor=actor, request=replace(launch, queue=True))
         try:
+            needed = workload.units - card.entitlement.limit - card.asked if workload else 0
+            if 0 < form.cleaned_data["count"] < needed:
+                raise Invalid({"count": f"This launch needs {needed} more to start."})
             request_gpus(
                 actor=actor, request=form.request(launch.project, launch.product, workload)
             )

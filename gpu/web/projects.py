@@ -39,8 +39,7 @@ def overview(request: HttpRequest, slug: str) -> HttpResponse:
     cards = cards_of(project, actor_of(request).user)
     everything = project.workloads.listed()
     workloads = list(everything.unfinished()[: _SHOWN + 1])
-    lines = [(card, card.entitlement) for card in cards]
-    entitled = [card for card, line in lines if line.limit or line.used or line.queued]
+    entitled = [card for card in cards if card.concerns_project]
     context = {
         "cards": entitled,
         "budget": standing_of(project),
@@ -51,7 +50,7 @@ def overview(request: HttpRequest, slug: str) -> HttpResponse:
         "members": project.memberships.select_related("user").order_by("user__username")[:50],
     }
     return render(
-        request, "projects/overview.html", in_project(request, project, "overview") | context
+        request, "projects/overview.html", in_project(request, project, "project") | context
     )
 
 

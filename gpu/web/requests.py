@@ -1,6 +1,7 @@
 """Asking for GPUs."""
 
 from datetime import datetime, time, timedelta
+from typing import Self
 from uuid import UUID
 
 from django import forms
@@ -60,6 +61,15 @@ class RequestWithLaunchForm(RequestForm):
     queue = forms.BooleanField(
         label="Keep this launch in the queue, to start on approval", required=False, initial=True
     )
+
+    @classmethod
+    def beside_launch(cls, request: HttpRequest) -> Self:
+        """Enter in any field presses Launch, which must not wipe a request that is half typed."""
+        sent = cls(request.POST)
+        if "ask" in request.POST:
+            return sent
+        was_shown = sent.add_prefix("count") in request.POST
+        return cls(initial={field.name: field.data for field in sent} if was_shown else {})
 
 
 def grant_would_help(refusal: Refusal) -> bool:

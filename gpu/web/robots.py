@@ -39,7 +39,7 @@ def index(request: HttpRequest, slug: str) -> HttpResponse:
         .annotate(tokens=Count("user__tokens"), last_used_at=Max("user__tokens__last_used_at"))
         .order_by("user__username")
     )
-    context = in_project(request, project, "members") | {"form": form, "members": members}
+    context = in_project(request, project, "robots") | {"form": form, "members": members}
     return render(request, "members/robots.html", context)
 
 
@@ -57,7 +57,7 @@ def tokens(request: HttpRequest, slug: str, name: str) -> HttpResponse:
             form = TermsForm()
     issued = robot.tokens.select_related("project")
     context = {"form": form, "robot": robot, "tokens": issued, "secret": secret}
-    return render(request, "members/robot.html", in_project(request, project, "members") | context)
+    return render(request, "members/robot.html", in_project(request, project, "robots") | context)
 
 
 @login_required

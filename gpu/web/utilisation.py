@@ -25,7 +25,7 @@ def of_project(request: HttpRequest, slug: str) -> HttpResponse:
     project, actor = find_project(request, slug), actor_of(request)
     runs = Run.objects.filter(workload__project=project)
     history = history_of(runs, period_of(request) or USUAL, "workload")
-    context = in_project(request, project, "utilisation")
+    context = in_project(request, project, "project-utilisation")
     page = _advice(request, project.workloads.all(), Cluster.objects.filter(pk=project.cluster_id))
     context |= charts_of_many(history) | {
         "source": source_of(project.cluster_id),

@@ -62,7 +62,7 @@ def test_groups_decide_what_someone_can_do(browser, portal, lab):
         sign_in("vision", "gpu-operators")
         expect(page.get_by_role("row", name="researcher")).to_contain_text("By a group")
         expect(page.get_by_role("link", name="Operations")).to_be_visible()
-        for link in ("Change tenant", "People", "Groups", "Robots"):
+        for link in ("Change tenant", "Settings", "Groups", "Robots"):
             page.get_by_role("link", name=link, exact=True).click()
             assert_accessible(page)
         page.get_by_label("Name").fill("ci")

@@ -1,9 +1,10 @@
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
-from gpu.models import GrantRequest, Workload
-from tests.support.builders import IMAGE
+from gpu.models import Grant, GrantRequest, Workload
+from tests.support.builders import IMAGE, offer_of
 
 LAUNCH = "/projects/lab/catalog/v100-shared-8g/"
 FORM = {"name": "third", "image": IMAGE}
@@ -41,3 +42,38 @@ def test_an_end_date_is_inclusive_in_the_zone_where_it_was_typed(cast):
 def test_the_suggestion_covers_those_who_are_ahead_in_the_queue(cast):
     cast.launch("ahead", "teammate", queue=True)
     assert cast.browser().post(LAUNCH, FORM).context["ask"]["count"].value() == 2
+
+
+def test_pressing_enter_in_a_half_typed_request_keeps_it(cast):
+    typed = FORM | {"ask-count": 3, "ask-reason": "A deadline"}
+    ask = cast.browser().post(LAUNCH, typed).context["ask"]
+    assert [field.value() for field in ask] == ["3", None, "A deadline", False]
+    assert not GrantRequest.objects.exists()
+
+
+def test_a_product_with_no_grant_can_be_asked_for_without_being_refused_first(cast):
+    assert "Send the request" not in cast.browser().get(LAUNCH).text
+    Grant.objects.all().delete()
+    assert "Send the request" in cast.browser().get(LAUNCH).text
+
+
+def test_nobody_is_told_to_ask_for_what_has_been_asked_for(cast):
+    Grant.objects.all().delete()
+    browser = cast.browser()
+    waiting = browser.post(LAUNCH, ASK, follow=True).text.partition('id="status"')[2]
+    status = waiting.partition("</section>")[0]
+    assert "waiting for an operator's decision" in status
+    assert "for a grant" not in status
+    for path in ("/projects/lab/", "/projects/lab/catalog/"):
+        text = cast.browser("teammate").get(path).text
+        assert ("See the request" in text, "for a grant" in text) == (True, False)
+
+
+def test_a_request_too_small_for_the_launch_that_waits_on_it_is_refused(cast):
+    cast.offer(replace(offer_of("whole", node_labels="model=a100", per_node=8), slug="whole"))
+    Grant.objects.filter(product__slug="whole").delete()
+    url = "/projects/lab/catalog/whole/"
+    page = cast.browser().post(url, ASK | {"gpus": 2})
+    assert page.context["ask"].errors == {"count": ["This launch needs 2 more to start."]}
+    assert (Workload.objects.count(), GrantRequest.objects.count()) == (2, 0)
+    assert cast.browser().post(url, ASK | {"gpus": 2, "ask-count": 2}).status_code == 302

@@ -1,0 +1,45 @@
+"""A project's tabs, and the pages under each."""
+
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.urls import reverse
+
+from gpu.rules.states import Role
+
+#: Each page is given by its route's name. A tab opens the first of its own.
+_TABS = {
+    "Overview": {"project": "Overview"},
+    "Catalog": {"catalog": "Catalog"},
+    "Workloads": {"workloads": "Workloads"},
+    "Volumes": {"volumes": "Volumes"},
+    "Quota": {"quota": "Quota"},
+    "Usage": {"usage": "Hours and cost", "project-utilisation": "GPU load"},
+    "Settings": {
+        "members": "Members",
+        "groups": "Groups",
+        "robots": "Robots",
+        "secrets": "Secrets",
+        "webhooks": "Webhooks",
+    },
+}
+
+
+@dataclass(frozen=True)
+class Link:
+    label: str
+    url: str
+    is_current: bool
+
+
+def tabs_around(page: str, slug: str, role: Role | None) -> dict[str, list[Link]]:
+    """Every tab and, if the one that holds `page` has several pages, those too."""
+    hidden = {"groups": not settings.OIDC_ISSUER, "webhooks": role is not Role.ADMIN}
+
+    def link(label: str, route: str, is_current: bool) -> Link:
+        return Link(label, reverse(route, args=[slug]), is_current)
+
+    tabs = [link(label, next(iter(pages)), page in pages) for label, pages in _TABS.items()]
+    pages = next(pages for pages in _TABS.values() if page in pages)
+    shown = [route for route in pages if not hidden.get(route)] if len(pages) > 1 else []
+    return {"tabs": tabs, "subtabs": [link(pages[route], route, route == page) for route in shown]}
