@@ -20,9 +20,9 @@ def port():
     ports.release()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def apart(tmp_path_factory):
-    """A running portal that a test may do anything to."""
+    """A running portal that a test may do anything to. Its tests run in a row, in one process."""
     with Sandbox(tmp_path_factory.mktemp("apart"), durable=False) as sandbox:
         sandbox.portal(samples=False)
         yield sandbox

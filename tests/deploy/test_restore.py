@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 import psycopg
 import pytest
+from celery import Celery
 
 from gpu.clusterconfig import rbac
 from tests.support.lab import ok
@@ -40,9 +41,14 @@ def down(site, *names):
         yield
 
 
-def await_marks(site, count=2):
-    (now,) = sql(site, "SELECT count FROM gpu_marker")
-    eventually(lambda: sql(site, "SELECT count FROM gpu_marker")[0] >= now + count, 60)
+def await_marks(site, count=2, hurry=False):
+    """To `hurry` is to ask for each one, where only the count matters and not beat's interval."""
+    with Celery(broker=site.redis(), set_as_current=False, fixups=[]) as queue:
+        for _ in range(count):
+            before = sql(site, "SELECT count FROM gpu_marker")
+            if hurry:
+                queue.send_task("gpu.look_out")
+            eventually(lambda b=before: sql(site, "SELECT count FROM gpu_marker") > b, 60)
 
 
 class Dump:
@@ -98,7 +104,7 @@ def test_a_restart_a_fail_over_and_a_forged_marker_are_no_restore(apart, own_lab
     await_marks(apart, 1)
     (key,) = eventually(lambda: own_lab.kube.find(MARKER))["metadata"]["annotations"]
     own_lab.kube.patch(MARKER, {"metadata": {"annotations": {key: f"{key} 999999"}}})
-    await_marks(apart)
+    await_marks(apart, hurry=True)
 
     own_lab.run("after")
     assert sql(apart, "SELECT count(*) FROM gpu_restore") == (0,)
@@ -124,7 +130,7 @@ def test_old_rows_do_no_harm(backup, apart, own_lab, tmp_path):
     lab.volume("newer", size="1Gi")
     lab.run("newer")
     eventually(lambda: len(lab.objects("persistentvolumeclaims")) == 1)
-    await_marks(apart)
+    await_marks(apart, hurry=True)
     truth = on_cluster(lab)
 
     taken.restore()

@@ -37,25 +37,37 @@ def test_a_sleeper_is_quiet_and_its_neighbour_is_busy(lab, orm):
     assert run_of(busy).quiet_since is None
 
 
+#: Where each product's load is shown. A shared card has only one figure for all who are on it.
+FIGURES = {
+    **dict.fromkeys(["a100-80g", "h100-dra", "a100-mig-1g", "v100-shared-8g"], "percent"),
+    **dict.fromkeys(["t4-timeslice", "t4-mps", "a30-cce-2g"], "card_percent"),
+}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("product", "gpus", "figure"),
-    [
-        ("a100-80g", 2, "percent"),
-        ("h100-dra", 1, "percent"),
-        ("a100-mig-1g", 1, "percent"),
-        ("v100-shared-8g", 1, "percent"),
-        ("t4-timeslice", 1, "card_percent"),
-        ("t4-mps", 1, "card_percent"),
-        ("a30-cce-2g", 1, "card_percent"),
-    ],
-)
-def test_each_product_is_measured(new_lab, orm, product, gpus, figure):
-    lab = new_lab(product)
-    workload = lab.run(gpus=gpus, env={"SANDBOX_GPU_UTIL": "40"})
-    eventually(lambda: history(lab, workload)["steps"][-1][figure] == pytest.approx(40))
-    annotate(lab, workload, "0")
-    eventually(lambda: run_of(workload).quiet_since)
+def test_each_product_is_measured(new_lab, orm):
+    """All at once, since most of the time goes in waiting for the next scrape."""
+    lab, workloads = new_lab(grant=0), {}
+    for product in FIGURES:
+        lab.grant(2, product)
+        load = {"gpus": 2 if product == "a100-80g" else 1, "env": {"SANDBOX_GPU_UTIL": "40"}}
+        workloads[product] = lab.launch(product, product=product, **load)
+
+    def all_show_their_load():
+        shown = {p: history(lab, w)["steps"][-1][FIGURES[p]] for p, w in workloads.items()}
+        assert shown == pytest.approx(dict.fromkeys(FIGURES, 40))
+        return True
+
+    def all_are_quiet():
+        assert [product for product, w in workloads.items() if not run_of(w).quiet_since] == []
+        return True
+
+    for workload in workloads.values():
+        lab.until(workload, "running")
+    eventually(all_show_their_load)
+    for workload in workloads.values():
+        annotate(lab, workload, "0")
+    eventually(all_are_quiet)
 
 
 @pytest.mark.slow
