@@ -48,11 +48,11 @@ def overadmit(trial: Trial) -> None:
 
 
 def ledger(trial: Trial) -> None:
-    """An interval gains ten seconds."""
+    """An interval gains a minute."""
     victim = _Victim(trial, "ledger")
     pod = victim.pod()["metadata"]["uid"]
     victim.release()
-    _execute(trial, "UPDATE gpu_hold SET ended_at = ended_at + '10 s' WHERE pod_uid = %s", pod)
+    _execute(trial, "UPDATE gpu_hold SET ended_at = ended_at + '60 s' WHERE pod_uid = %s", pod)
 
 
 #: Each names its victim after itself. Beside it is the rule that has to catch it.

@@ -222,7 +222,7 @@ BROKEN = [
     ("ledger", "ends", job().booked(12, 50)),
     ("ledger", "ends", Story().booked(12, 26).also(outages=[(30, 60)])),
     ("ledger", "ends", Story().booked(12, 26, estimated=True)),
-    ("ledger", "ends", Story().booked(12, 58, estimated=True).also(outages=[(30, 60)])),
+    ("ledger", "ends", Story().booked(12, 64, estimated=True).also(outages=[(30, 70)])),
     ("ledger", "starts", slice_job_let_start_late()),
     ("ledger", "ends", job(SLICE).change("pod", exited_at=20)),
     ("crashed", "500", Story().also(crashes=["POST workloads/"])),

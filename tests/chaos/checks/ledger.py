@@ -14,7 +14,8 @@ ROUNDING = 1
 CLOSE_ENOUGH = 2
 #: The longest wait on the portal for which a job on a shared slice is charged.
 PROMPT = 5
-#: How far an estimate may fall short of an outage's start: two heartbeats.
+#: Two heartbeats. An estimate may end so long before an outage began, or after the pod went:
+#: the watcher takes a while to find out that it has gone blind.
 LAST_SEEN = 10
 
 Range = tuple[float, float]
@@ -43,7 +44,9 @@ def _fault_in(line: Interval, pod: Thing, history: History) -> str:
         return "is still open"
     starts, ends = _starts(pod, history), _ends(pod, history)
     if line.estimated:
-        ends = [(_blind_since(first, history) - LAST_SEEN, last) for first, last in ends]
+        ends = [
+            (_blind_since(first, history) - LAST_SEEN, last + LAST_SEEN) for first, last in ends
+        ]
     for verb, booked, ranges in (("starts", line.start, starts), ("ends", line.end, ends)):
         is_empty = verb == "ends" and line.end == line.start >= min(first for first, _ in ends)
         if not is_empty and not any(first <= booked <= last for first, last in ranges):
@@ -61,25 +64,25 @@ def _starts(pod: Thing, history: History) -> list[Range]:
         return [placed]
     # The portal lets it start by making a Secret, and notes the time just afterwards.
     gates = [t.came.earliest for t in history.things if t.kind == "Secret" and t.run == pod.run]
-    first, last = min(gates, default=math.inf) - ROUNDING, min(pod.started_at, pod.went.latest)
-    return _either(placed, (first, last), waited=(first - pod.placed_at, last - pod.placed_at))
+    first, last = (
+        min(gates, default=math.inf) - ROUNDING,
+        min(pod.started_at + ROUNDING, pod.went.latest),
+    )
+    # Both, where the wait is not known well enough to tell.
+    was_short, was_long = first - pod.placed_at <= PROMPT, last - pod.placed_at > PROMPT
+    return [placed] * was_short + [(first, last)] * was_long
 
 
 def _ends(pod: Thing, history: History) -> list[Range]:
     """Deletion takes a while, in which the pod lets go at a moment that only its node knows."""
-    removed = (min(pod.deleted_at, pod.over.earliest) - CLOSE_ENOUGH, pod.over.latest + ROUNDING)
+    removed = (min(pod.deleted_at, pod.over.earliest) - CLOSE_ENOUGH, pod.went.latest + ROUNDING)
     if pod.exit_code is None:
         return [removed]
     exited = (pod.exited_at, pod.exited_at)
     if not _waits_on_the_portal(pod, history):
         return [exited, removed] if pod.deleted_at <= pod.over.latest else [exited]
-    waited = pod.deleted_at - pod.exited_at
-    return _either(removed, exited, waited=(waited - ROUNDING, waited + ROUNDING))
-
-
-def _either(charged: Range, free: Range, *, waited: Range) -> list[Range]:
-    """Both, where the wait is not known well enough to tell."""
-    return [charged] * (waited[0] <= PROMPT) + [free] * (waited[1] > PROMPT)
+    # A portal that cannot see the removal yet takes the wait for a long one.
+    return [exited, removed] if pod.deleted_at - pod.exited_at <= PROMPT else [exited]
 
 
 def _may_be_missing(pod: Thing, history: History) -> bool:
