@@ -43,7 +43,7 @@ def spans_in(
         start: datetime | None = placed_at(pod) or scene.now
         end = _let_go_at(pod, scene.now, is_gone=is_gone)
         if scene.definition.kind == Kind.JOB and dig(pod, "spec", "restartPolicy") == "Always":
-            start, end = _let_start_at(pod, sealed_at), end or _left_waiting_at(pod, scene)
+            start, end = _let_start_at(pod, sealed_at), _left_waiting_at(pod, scene) or end
         # One that went without a word about when is left to be estimated.
         if start and (end or not is_gone):
             spans.append(Span(uid_of(pod), start, end and max(start, end)))
@@ -93,7 +93,9 @@ def _let_start_at(pod: Obj, sealed_at: datetime | None) -> datetime | None:
 
 def _left_waiting_at(pod: Obj, scene: Scene) -> datetime | None:
     """When a job on a shared slice was over, if the portal has been late in removing it."""
-    outcome = None if is_deleting(pod) else job_outcome(scene)
+    if is_deleting(pod) or is_terminal(pod):
+        return _result_long_before_removal(pod, scene)
+    outcome = job_outcome(scene)
     if outcome is None:
         return None
     ends = _moments(last_exit(pod).get("finishedAt")) if outcome.exit_code is not None else []
@@ -104,6 +106,17 @@ def _left_waiting_at(pod: Obj, scene: Scene) -> datetime | None:
         began = dig(pod, "status", "startTime") if container.get("restartCount") else None
         ends += [at + timedelta(seconds=limit) for at in _moments(began or lap.get("startedAt"))]
     return min((end for end in ends if scene.now - end > PROMPT), default=None)
+
+
+def _result_long_before_removal(pod: Obj, scene: Scene) -> datetime | None:
+    """Nobody may have looked while it waited. Its last container only idled, if there is one."""
+    container, removed = container_of(pod), _deleted_at(pod)
+    lap = dig(container, "lastState", "terminated") or {}
+    was_last = (
+        lap.get("exitCode") == 0 or container.get("restartCount", 0) > scene.definition.retries
+    )
+    ends = _moments(lap.get("finishedAt")) if was_last else []
+    return next((end for end in ends if removed and removed - end > PROMPT), None)
 
 
 def _moments(*texts: str | None) -> list[datetime]:

@@ -63,8 +63,13 @@ def test_a_pod_that_was_deleted_by_force_ends_then_and_one_that_left_no_time_is_
     assert seconds(spans_in(Scene(NOW, []), departed)) == [(100, 5)]
 
 
-def idling(since, code=0):
-    return pod(state=running(since - 1), lastState=exited(98, since, code), restartCount=1)
+def idling(since, code=0, **parts):
+    parts = {"state": running(since - 1), "lastState": exited(98, since, code)} | parts
+    return pod(restartCount=1, **parts)
+
+
+def removed(since, code=0):
+    return idling(since, code, phase="Failed", state=exited(since - 1, 9, 143), deleted=10)
 
 
 SLICE_JOBS = {
@@ -76,6 +81,10 @@ SLICE_JOBS = {
     "finished during an outage": (idling(60), 99, {}, [(100, 60)]),
     "failed during an outage": (idling(60, 1), 99, {}, [(100, 60)]),
     "is on its second attempt": (idling(60, 1), 99, {"retries": 1}, [(100, None)]),
+    "was removed at once": (removed(12), 99, {}, [(100, 9)]),
+    "is being removed after a wait that nobody saw": (idling(60, deleted=10), 99, {}, [(100, 60)]),
+    "was removed after a wait that nobody saw": (removed(60, 1), 99, {}, [(100, 60)]),
+    "was stopped on its second attempt": (removed(60, 1), 99, {"retries": 1}, [(100, 9)]),
     "overran during an outage": (pod(state=running(98)), 99, {"max_runtime": 8}, [(100, 90)]),
 }
 
