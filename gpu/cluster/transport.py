@@ -1,5 +1,6 @@
 """HTTP to one API server: time-outs on everything, and one kind of error."""
 
+import re
 import ssl
 import threading
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from django.conf import settings
 from gpu.cluster import markers
 from gpu.cluster.errors import ClusterError
 from gpu.models import Cluster
+
+_NO_RIGHT = re.compile(rb"forbidden: User .+ cannot ")
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,9 @@ class Transport:
                     response.drain_conn()
                     self.forget_credentials()
                     response = self._send(method, target, body, content_type, timeout)
+                if response.status == 403 and _NO_RIGHT.search(response.data):
+                    self._require_started()
+                    response = self._send(method, target, body, content_type, timeout)
             try:
                 if response.status >= 300:
                     raise ClusterError.from_body(response.status, response.data)
@@ -106,6 +112,20 @@ class Transport:
         finally:
             if probing:
                 self._probe.release()
+
+    def _require_started(self) -> None:
+        """A server that is starting denies everything, until it has read its roles."""
+
+        def status_of(path: str) -> int:
+            timeout = (settings.CLUSTER_TIMEOUT, settings.CLUSTER_TIMEOUT)
+            response = self._send("GET", path, None, "application/json", timeout)
+            response.drain_conn()
+            return response.status
+
+        # A platform may keep /readyz to itself, but the portal cannot work without /version.
+        ready = status_of("/readyz")
+        if ready == 429 or ready >= 500 or (ready == 403 and status_of("/version") == 403):
+            raise ClusterError(503, "The cluster's API server is not ready yet.")
 
     def _authorised(self, method: str, target: str) -> tuple[Any, dict[str, str]]:
         # The client is slow to import, and most web processes never need it.

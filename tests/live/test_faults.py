@@ -15,6 +15,7 @@ def assert_exactly_one_set(lab):
     ]
 
 
+NO_RIGHT = 'deployments.apps is forbidden: User "portal" cannot create resource "deployments"'
 STEPS = [("POST", "/resourceclaimtemplates"), ("POST", "/deployments"), ("PATCH", "/deployments/")]
 
 
@@ -81,6 +82,27 @@ def test_a_deployment_deleted_before_its_activation_is_not_made_again(shaky_lab,
 
     shaky_lab.until(workload, "released", "removed_outside")
     assert shaky_lab.everything() == []
+
+
+@pytest.mark.parametrize(
+    ("denials", "readiness"), [(1, {}), (2, {"/readyz": 500}), (2, {"/(readyz|version)": 403})]
+)
+@pytest.mark.slow
+def test_an_api_server_that_has_not_read_its_roles_yet_fails_no_launch(
+    shaky_lab, proxy, denials, readiness
+):
+    denial = proxy.answer("POST", "/deployments", 403, NO_RIGHT, times=denials)
+    for path, status in readiness.items():
+        proxy.answer("GET", f"^{path}$", status, times=None)
+    workload = shaky_lab.launch()
+    eventually(lambda: denial.hits == denials)
+    proxy.clear()
+    shaky_lab.until(workload, "running")
+
+
+def test_a_right_that_a_ready_server_denies_fails_the_launch(shaky_lab, proxy):
+    proxy.answer("POST", "/deployments", 403, NO_RIGHT, times=None)
+    shaky_lab.until(shaky_lab.launch(), "failed", "rejected_by_cluster")
 
 
 @pytest.mark.parametrize(

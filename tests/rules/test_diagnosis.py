@@ -109,6 +109,16 @@ CASES = {
         scene(pod(claim=False), events=refused("is forbidden: not yet ready to handle request")),
         "starting",
     ),
+    "an API server that has not read its roles yet": (
+        scene(
+            pod(claim=False),
+            events=refused(
+                'resourceclaims.resource.k8s.io is forbidden: User "system:serviceaccount:'
+                'kube-system:resource-claim-controller" cannot create resource "resourceclaims"'
+            ),
+        ),
+        "starting",
+    ),
     "its product's scheduler is not running": (
         scene(pod() | {"spec": {"schedulerName": "gpu-binpack"}, "metadata": aged(90)}),
         "no_matching_node",

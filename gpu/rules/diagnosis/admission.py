@@ -12,6 +12,8 @@ _OVER_QUOTA = re.compile(r"exceeded quota: ([^,\s]+), requested: (\S+?),? used:"
 #: Worded as refusals, but soon over.
 PASSING = re.compile(
     r"status unknown for quota|not yet ready|serviceaccount \S+ not found|being terminated"
+    # An API server that is starting denies even Kubernetes' own controllers.
+    r'|User "system:(serviceaccount:kube-system:\S+-controller|kube-controller-manager)" cannot'
 )
 
 #: Events expire, and are dropped under load. After this long, a missing claim speaks for itself.
