@@ -30,6 +30,8 @@ class _Sighting:
     spans: Sequence[Span]
     #: Made by the watcher, whose heartbeat vouches from now on for the pods that are still there.
     is_watched: bool
+    #: When a worker began its read. That says nothing of a pod that was placed afterwards.
+    read_at: datetime | None = None
 
 
 class Bookkeeper:
@@ -88,10 +90,10 @@ def _stop_vouching(holds: HoldQuerySet, cluster_id: int) -> None:
 
 @transaction.atomic
 def note_live_read(workload: Workload, run: Run, scene: Scene) -> None:
-    """A worker's side, for a run that it is taking down."""
+    """A worker's side, for a run that it is taking down. `scene.now` is the read's start."""
     if Run.objects.select_for_update(no_key=True).filter(pk=run.pk, ended_at=None).exists():
         spans = spans_in(scene, sealed_at=run.sealed_at)
-        _enter(workload.project, [_Sighting(workload, run, spans, is_watched=False)])
+        _enter(workload.project, [_Sighting(workload, run, spans, False, read_at=scene.now)])
 
 
 def close_run(workload: Workload, run: Run) -> tuple[datetime | None, datetime | None]:
@@ -115,12 +117,13 @@ def _enter(project: Project, sightings: Sequence[_Sighting]) -> list[Hold]:
             holds[pod] = Hold.of_pod(sighting.workload, sighting.run, pod, spans[pod].start)
         for pod, hold in holds.items():
             if pod in spans:
-                _follow(hold, spans[pod], now, is_watched=sighting.is_watched)
-            elif hold.ended_at is None:
+                _follow(hold, spans[pod], sighting.read_at or now, is_watched=sighting.is_watched)
+            elif hold.ended_at is None and hold.seen_at <= (sighting.read_at or hold.seen_at):
                 heartbeat = project.cluster.status.observed_at if hold.is_watched else None
                 hold.ended_at = max(filter(None, [hold.started_at, hold.seen_at, heartbeat]))
                 # The watcher's copy may only be behind, and an estimate can be taken back.
-                hold.is_estimated = sighting.is_watched or now - hold.ended_at > _CLOSE_ENOUGH
+                # For the same reason, a heartbeat can come after the pod has gone.
+                hold.is_estimated = sighting.is_watched or now - hold.seen_at > _CLOSE_ENOUGH
 
     every = [hold for run in by_run.values() for hold in run.values()]
     if changed := [hold for hold in every if _revisable(hold) != stored.get(hold.pk)]:
@@ -137,7 +140,7 @@ def _follow(hold: Hold, span: Span, now: datetime, *, is_watched: bool) -> None:
     end = min(filter(None, ends), default=None)
     hold.ended_at, hold.is_estimated = end and max(end, hold.started_at), False
     if end is None and not (is_watched and hold.is_watched):
-        hold.seen_at, hold.is_watched = now, is_watched or hold.is_watched
+        hold.seen_at, hold.is_watched = max(now, hold.seen_at), is_watched or hold.is_watched
 
 
 def _revisable(hold: Hold) -> list[object]:

@@ -1,7 +1,7 @@
 """Taking a run off the cluster. Nothing else gives entitlement back."""
 
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import timedelta
 
 from django.utils import timezone
@@ -61,8 +61,8 @@ def _end_run(live: LiveRun) -> bool:
 
 def _remove(live: LiveRun) -> list[Obj]:
     """Delete what is left, and return what a live read still finds."""
-    objects = _read(live)
-    note_live_read(live.workload, live.run, live.scene(objects))
+    began, objects = timezone.now(), _read(live)
+    note_live_read(live.workload, live.run, replace(live.scene(objects), now=began))
     if not live.run.preserved_at:
         _preserve(live, objects)
     elif live.run.definition.grace_period:

@@ -34,8 +34,9 @@ class Story:
         run = str(self.workload.run_id)
         return self.books.keep(self.workload.project, [self.workload], {run: pods}, {run: departed})
 
-    def read(self, *pods):
-        note_live_read(self.workload, self.workload.run, Scene(timezone.now(), pods))
+    def read(self, *pods, took=0):
+        began = timezone.now() - timedelta(seconds=took)
+        note_live_read(self.workload, self.workload.run, Scene(began, pods))
 
     def restart(self):
         self.books = Bookkeeper()
@@ -141,6 +142,25 @@ def test_the_clusters_word_replaces_an_estimate_and_a_stale_copy_reopens_nothing
     story.watch(departed=[stopped(70)])
     story.watch(pod())
     assert story.ledger() == [(100, 70, False)]
+
+
+def test_a_read_that_began_before_a_pod_was_placed_does_not_end_its_interval(story):
+    story.at(99).watch(pod())
+    story.at(98).read(pod(placed=None), took=3)
+    story.at(0).watch(departed=[stopped(70)])
+    assert story.ledger() == [(100, 70, False)]
+
+
+def test_a_slow_read_vouches_for_a_pod_only_until_it_began(story):
+    story.at(1).read(pod(), took=9)
+    story.at(0).read()
+    assert story.ledger() == [(100, 10, True)]
+
+
+def test_an_end_that_rests_on_a_heartbeat_is_an_estimate_however_recent(story):
+    story.at(95).watch(pod())
+    story.at(1, heartbeat=True).at(0).read()
+    assert story.ledger() == [(100, 1, True)]
 
 
 def test_nothing_is_entered_for_a_run_that_has_ended(story):
