@@ -17,6 +17,8 @@ from tests.chaos.stage import CLUSTER_TIMEOUT, WORKERS, Stage
 from tests.chaos.witness import Witness
 from tests.support.proxy import Rule
 
+#: Seconds. On a crowded machine the API server and its controllers can take minutes.
+_RESTART_PATIENCE = 600
 #: The requests with which a worker makes, switches on, reads and removes a run.
 _STEPS = [
     ("POST", "/(deployments|jobs)$"),
@@ -55,7 +57,7 @@ def kill(names: tuple[str, ...], longest_down: float, strike: Strike) -> int:
                 down.enter_context(child.stopped())
         time.sleep(random.uniform(0, longest_down))
     for child in children:
-        child.wait_until_ready()
+        child.wait_until_ready(_RESTART_PATIENCE)
     return sum(child.pid != pid for child, pid in victims.items())
 
 

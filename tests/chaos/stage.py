@@ -30,6 +30,9 @@ class Stage:
 
 
 class _Sandbox(Sandbox):
+    #: No promise rests on Prometheus, and it takes processor time.
+    is_measured = False
+
     def environment(self) -> dict[str, str]:
         unlimited = {"RATE_LIMIT_READS": "0", "RATE_LIMIT_WRITES": "0"}
         return super().environment() | unlimited | {"CLUSTER_TIMEOUT": str(CLUSTER_TIMEOUT)}

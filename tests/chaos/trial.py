@@ -93,7 +93,7 @@ class Trial:
         self.history.faults.append(Fault(kind, began, time.time(), bites))
 
     def _keep_looking(self, over: Event) -> None:
-        while not over.wait(1):
+        while not over.wait(1.5):
             self.clients.look()
             self._is_watched()
 
