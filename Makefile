@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Many images set this, and each process that a test starts would then compile the portal again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-fast test-all test-node lint bench freeze lock chart
+.PHONY: demo test test-fast test-all test-node lint bench chaos freeze lock chart
 
 demo: .venv/runtime  ## Run the product. Options go in ARGS="--port 8001".
 	@exec $(BIN)/gpu-portal demo $(ARGS)
@@ -33,6 +33,9 @@ bench: .venv/dev  ## Measure the portal against a bare Kubernetes client.
 
 freeze: .venv/dev  ## Write this version's fixtures for tests/compatibility.
 	$(BIN)/pytest --quiet tests/compatibility/freeze.py $(ARGS)
+
+chaos: .venv/dev  ## Use the portal at random under faults, and check its promises.
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 chart: .venv/runtime  ## Copy the rights in gpu/clusterconfig/rbac.py into the Helm chart.
 	$(BIN)/python -m deploy.rules

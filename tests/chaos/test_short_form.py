@@ -1,0 +1,47 @@
+import pytest
+
+from tests.chaos import report
+from tests.chaos.checks import check
+from tests.chaos.history import NEVER
+from tests.chaos.sabotage import SABOTAGE
+from tests.chaos.stage import stage_in
+from tests.chaos.trial import Trial
+from tests.chaos.witness import Witness
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def stage(tmp_path_factory):
+    with stage_in(tmp_path_factory.mktemp("chaos")) as started:
+        yield started
+
+
+def test_each_sabotage_is_caught_by_its_rule(stage):
+    tampering = [tamper for tamper, _ in SABOTAGE.values()]
+    found = check(Trial(stage, "sabotaged").run(seed=0, operations=0, sabotage=tampering))
+    caught = {(violation.subject, violation.rule) for violation in found}
+    assert caught >= {(victim, rule) for victim, (_, rule) in SABOTAGE.items()}
+    assert ("leak", "freed early") in caught
+
+
+def test_the_promises_hold_under_every_kind_of_fault(stage):
+    history = Trial(stage, "short").run(seed=1, operations=160)
+    print(report.summary([history]))
+    assert list(map(str, check(history))) == []
+    assert report.harmless(history) == []
+    assert {thing.kind for thing in history.things if thing.switched_on != NEVER} >= {"Pod"}
+
+
+def test_the_witness_owns_up_to_writes_that_it_has_missed(stage):
+    late = Witness(stage.etcd, ["default"])
+    first = late.revision + 1
+    for name in ("one", "two", "three"):
+        stage.kube.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}})
+    kept = stage.etcd.revision()
+    stage.etcd.compact(kept)
+    stage.kube.delete("/api/v1/namespaces/default/secrets/one")
+    with late:
+        last = list(late.writes())[-1]
+    assert late.gaps == [(first, kept - 1)]
+    assert (last.key.endswith("/one"), last.obj) == (True, None)
