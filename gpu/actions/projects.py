@@ -18,7 +18,8 @@ _FEW = 100
 def save_project(*, actor: Actor, project: Project) -> Project:
     require_operator(actor)
     if project.pk:
-        records.lock_project(project.pk)
+        # It may have been archived since it was read.
+        project.archived_at = records.lock_project(project.pk).archived_at
         records.refuse_changes(project, ["slug", "cluster", "namespace"], "This cannot change.")
         if (
             project.workloads.unfinished()

@@ -31,12 +31,18 @@ def save_user(*, actor: Actor, user: User) -> User:
 
 
 @transaction.atomic
-def set_active(*, actor: Actor, user: User, active: bool) -> User:
-    """Their roles are kept. Enabling them again brings back no session and no token."""
+def change_user(*, actor: Actor, user: User, **values: object) -> User:
+    """Only these fields, so that whoever was disabled since `user` was read stays so."""
     require_operator(actor)
     user = lock_user(user.pk)
-    user.is_active = active
+    for name, value in values.items():
+        setattr(user, name, value)
     return save_user(actor=actor, user=user)
+
+
+def set_active(*, actor: Actor, user: User, active: bool) -> User:
+    """Their roles are kept. Enabling them again brings back no session and no token."""
+    return change_user(actor=actor, user=user, is_active=active)
 
 
 @transaction.atomic

@@ -1,6 +1,7 @@
 from typing import Any
 
 import django_filters
+from django.contrib.auth.hashers import make_password
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
@@ -11,7 +12,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from gpu.actions.permissions import require_operator
-from gpu.actions.users import remove_user, save_user, set_active
+from gpu.actions.users import change_user, remove_user, save_user, set_active
 from gpu.api.base import Resource, assign
 from gpu.api.fields import Input
 from gpu.api.members import USERNAME
@@ -76,11 +77,14 @@ class Users(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[User]):
         require_operator(self.actor)
         user = User()
         user.set_unusable_password()
-        return self.show(self._save(user, self.parse(NewUser)), 201)
+        assign(user, _with_hash(user, self.parse(NewUser)))
+        return self.show(save_user(actor=self.actor, user=user), 201)
 
     @extend_schema(request=UserChange)
     def partial_update(self, request: Request, username: str) -> Response:
-        return self.show(self._save(self.get_object(), self.parse(UserChange, partial=True)))
+        user = self.get_object()
+        values = _with_hash(user, self.parse(UserChange, partial=True))
+        return self.show(change_user(actor=self.actor, user=user, **values))
 
     @extend_schema(request=None)
     @action(["post"], detail=True)
@@ -104,13 +108,12 @@ class Users(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[User]):
         self.parse(Input)
         return user
 
-    def _save(self, user: User, body: dict[str, Any]) -> User:
-        password = body.pop("password", None)
-        assign(user, body)
-        if password:
-            try:
-                validate_password(password, user)
-            except ValidationError as error:
-                raise Invalid({"password": " ".join(error.messages)}) from None
-            user.set_password(password)
-        return save_user(actor=self.actor, user=user)
+
+def _with_hash(user: User, body: dict[str, Any]) -> dict[str, Any]:
+    if password := body.pop("password", None):
+        try:
+            validate_password(password, assign(user, body))
+        except ValidationError as error:
+            raise Invalid({"password": " ".join(error.messages)}) from None
+        body["password"] = make_password(password)
+    return body

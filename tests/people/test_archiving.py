@@ -1,4 +1,5 @@
-from gpu.models import AuditEvent, Run, Workload
+from gpu.actions.projects import save_project
+from gpu.models import Actor, AuditEvent, Project, Run, Workload
 
 PROJECT = "/api/v1/projects/lab/"
 
@@ -54,3 +55,11 @@ def test_an_archived_project_refuses_work_until_it_is_restored(cast):
     admin.post("/admin/gpu/project/", {"action": "restore", **chosen})
     assert tenant.get(stopped).json()["state"] == "stopped"
     assert tenant.post(f"{stopped}start/").json()["state"] == "pending"
+
+
+def test_an_edit_that_crosses_with_archiving_does_not_undo_it(cast):
+    as_read = Project.objects.get(slug="lab")
+    cast.api("operator").post(f"{PROJECT}archive/")
+    as_read.name = "Renamed"
+    save_project(actor=Actor.system(), project=as_read)
+    assert Project.objects.exclude(archived_at=None).get().name == "Renamed"

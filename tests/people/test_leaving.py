@@ -90,3 +90,17 @@ def test_a_refused_change_to_an_account_changes_nothing(cast, who, route, body, 
     before = list(User.objects.order_by("pk").values())
     assert cast.api(who).post(USERS + route, body).status_code == status
     assert list(User.objects.order_by("pk").values()) == before
+
+
+def test_a_change_that_crosses_with_disabling_does_not_undo_it(cast, monkeypatch):
+    def disable_meanwhile(password, user):
+        User.objects.filter(pk=user.pk).update(is_active=False)
+
+    monkeypatch.setattr("gpu.api.users.validate_password", disable_meanwhile)
+    cast.api("operator").patch(f"{USERS}tenant/", {"password": "a new one", "last_name": "New"})
+    user = User.objects.get(username="tenant")
+    assert (user.is_active, user.last_name, user.check_password("a new one")) == (
+        False,
+        "New",
+        True,
+    )
