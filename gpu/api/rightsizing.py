@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from gpu.actions.rightsizing import switch_workload
 from gpu.api.base import UUID, Resource, one_page
 from gpu.api.fields import Input, named, project_named
-from gpu.api.workload_schemas import WorkloadSerializer
+from gpu.api.workload_outputs import WorkloadSerializer
 from gpu.models import Cluster, Project, Workload
 from gpu.queries.rightsizing import Advice, Suggestion, advise
 

@@ -14,7 +14,8 @@ from gpu.actions import lifecycle
 from gpu.actions.drafts import LaunchRequest, manifest_of
 from gpu.actions.launches import launch_again, launch_workload
 from gpu.actions.leases import extend_lease, snooze_workload
-from gpu.api import workload_schemas as schemas
+from gpu.api import workload_inputs as inputs
+from gpu.api import workload_outputs as outputs
 from gpu.api.base import PAGING, UUID, Resource
 from gpu.api.fields import Input, product_named, project_named
 from gpu.models import Workload
@@ -27,7 +28,7 @@ from gpu.rules.refusals import Invalid
 from gpu.rules.states import State
 from gpu.rules.yamltext import to_yaml
 
-_ACCEPTED = {202: schemas.WorkloadSerializer}
+_ACCEPTED = {202: outputs.WorkloadSerializer}
 
 
 class WorkloadFilter(django_filters.FilterSet):  # type: ignore[misc]
@@ -45,7 +46,7 @@ class WorkloadFilter(django_filters.FilterSet):  # type: ignore[misc]
 
 def _shown(workloads: WorkloadQuerySet) -> WorkloadQuerySet:
     """Scripts poll for workloads, and most of a query's time goes on its columns."""
-    return workloads.only(*schemas.SHOWN).with_flags()
+    return workloads.only(*outputs.SHOWN).with_flags()
 
 
 @prepared
@@ -57,7 +58,7 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
     """Workloads, newest first."""
 
     queryset = Workload.objects.none()
-    serializer_class = schemas.WorkloadSerializer
+    serializer_class = outputs.WorkloadSerializer
     filterset_class = WorkloadFilter
     lookup_value_regex = UUID
     ordering = "-created_at"
@@ -67,8 +68,8 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
         return _shown(workloads) if self.action == "list" else workloads
 
     @extend_schema(
-        request=schemas.Launch,
-        responses={201: schemas.WorkloadSerializer},
+        request=inputs.Launch,
+        responses={201: outputs.WorkloadSerializer},
         parameters=[
             OpenApiParameter(
                 "Idempotency-Key",
@@ -91,17 +92,17 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
         # Not found, `get_object` says so as it does everywhere.
         return self.show(_polled.first(pk, *self.actor.reach) or self.get_object())
 
-    @extend_schema(request=schemas.Launch, responses=schemas.PreviewSerializer)
+    @extend_schema(request=inputs.Launch, responses=outputs.PreviewSerializer)
     @action(["post"], detail=False)
     def preview(self, request: Request) -> Response:
         """What the same body would launch, checked by the cluster. Nothing is created."""
         preview = preview_launch(actor=self.actor, request=self._launch())
-        return Response(schemas.PreviewSerializer(preview).data)
+        return Response(outputs.PreviewSerializer(preview).data)
 
-    @extend_schema(request=schemas.WorkloadChange)
+    @extend_schema(request=inputs.WorkloadChange)
     def partial_update(self, request: Request, pk: str) -> Response:
         """Change a stopped workload."""
-        workload, typed = self.get_object(), self.parse(schemas.WorkloadChange, partial=True)
+        workload, typed = self.get_object(), self.parse(inputs.WorkloadChange, partial=True)
         product = product_named(typed.pop("product"), self.actor) if "product" in typed else None
         return self.show(
             lifecycle.edit_workload(
@@ -109,11 +110,11 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
             )
         )
 
-    @extend_schema(request=schemas.Again, responses={201: schemas.WorkloadSerializer})
+    @extend_schema(request=inputs.Again, responses={201: outputs.WorkloadSerializer})
     @action(["post"], detail=True)
     def again(self, request: Request, pk: str) -> Response:
         """Launch a new workload with this one's product, pinned image and settings."""
-        earlier, body = self.get_object(), self.parse(schemas.Again)
+        earlier, body = self.get_object(), self.parse(inputs.Again)
         return self.show(launch_again(actor=self.actor, earlier=earlier, **body), 201)
 
     @extend_schema(request=None, responses=_ACCEPTED)
@@ -132,18 +133,18 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
         self.parse(Input)
         return self.show(lifecycle.stop_workload(actor=self.actor, workload=workload), 202)
 
-    @extend_schema(request=schemas.Start, responses=_ACCEPTED)
+    @extend_schema(request=inputs.Start, responses=_ACCEPTED)
     @action(["post"], detail=True)
     def start(self, request: Request, pk: str) -> Response:
         """Start a stopped workload. It is admitted as a launch would be."""
-        workload, body = self.get_object(), self.parse(schemas.Start)
+        workload, body = self.get_object(), self.parse(inputs.Start)
         return self.show(lifecycle.start_workload(actor=self.actor, workload=workload, **body), 202)
 
-    @extend_schema(request=schemas.Extension, responses=_ACCEPTED)
+    @extend_schema(request=inputs.Extension, responses=_ACCEPTED)
     @action(["post"], detail=True)
     def extend(self, request: Request, pk: str) -> Response:
         """Move the end of its lease, up to the longest that the product and the project allow."""
-        workload, body = self.get_object(), self.parse(schemas.Extension)
+        workload, body = self.get_object(), self.parse(inputs.Extension)
         return self.show(extend_lease(actor=self.actor, workload=workload, **body), 202)
 
     @extend_schema(request=None, responses=_ACCEPTED)
@@ -154,22 +155,22 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
         self.parse(Input)
         return self.show(snooze_workload(actor=self.actor, workload=workload), 202)
 
-    @extend_schema(responses=schemas.ProspectSerializer)
+    @extend_schema(responses=outputs.ProspectSerializer)
     @action(detail=True)
     def forecast(self, request: Request, pk: str) -> Response:
         """While it waits: how many are ahead, when it may start, and what could start now."""
-        return Response(schemas.ProspectSerializer(prospect_of(self.get_object())).data)
+        return Response(outputs.ProspectSerializer(prospect_of(self.get_object())).data)
 
-    @extend_schema(responses=schemas.EventSerializer(many=True), filters=False)
-    @action(detail=True, serializer_class=schemas.EventSerializer, ordering="id", parameters=PAGING)
+    @extend_schema(responses=outputs.EventSerializer(many=True), filters=False)
+    @action(detail=True, serializer_class=outputs.EventSerializer, ordering="id", parameters=PAGING)
     def events(self, request: Request, pk: str) -> Response:
         """The timeline, oldest first."""
         return self.page(self.get_object().events.all())
 
-    @extend_schema(responses=schemas.RunSerializer(many=True), filters=False)
+    @extend_schema(responses=outputs.RunSerializer(many=True), filters=False)
     @action(
         detail=True,
-        serializer_class=schemas.RunSerializer,
+        serializer_class=outputs.RunSerializer,
         ordering="admitted_at",
         parameters=PAGING,
     )
@@ -185,7 +186,7 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
         return HttpResponse(yaml, "application/yaml; charset=utf-8")
 
     def _launch(self) -> LaunchRequest:
-        typed = self.parse(schemas.Launch)
+        typed = self.parse(inputs.Launch)
         return LaunchRequest(
             project=project_named(typed.pop("project"), self.actor),
             product=product_named(typed.pop("product"), self.actor),
