@@ -88,7 +88,7 @@ class Workload(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     project = models.ForeignKey(Project, models.PROTECT, related_name="workloads")
-    owner = models.ForeignKey(User, models.PROTECT, related_name="workloads")
+    owner = models.ForeignKey(User, models.PROTECT, related_name="workloads", db_index=False)
     product = models.ForeignKey(Product, models.PROTECT, related_name="workloads")
     name = models.CharField(max_length=MAX_NAME)
     kind = models.CharField(max_length=20, choices=choices(Kind))
@@ -156,6 +156,11 @@ class Workload(models.Model):
             models.Index(fields=["project", "-created_at"], name="workloads_of_a_project"),
             models.Index(fields=["-created_at"], name="workloads_by_age"),
             models.Index(fields=["state", "project"], name="workloads_by_state"),
+            models.Index(fields=["project", "-state_since"], name="workloads_lately_changed"),
+            models.Index(fields=["owner", "-created_at"], name="workloads_of_an_owner"),
+            models.Index(
+                fields=["name"], opclasses=["varchar_pattern_ops"], name="workloads_by_name"
+            ),
             models.Index(
                 fields=["due_at"], condition=Q(due_at__isnull=False), name="workloads_due"
             ),
