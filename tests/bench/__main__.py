@@ -1,5 +1,6 @@
 import argparse
 import os
+import secrets
 import sys
 import tempfile
 from pathlib import Path
@@ -47,6 +48,7 @@ def measure(chosen: list[str]) -> list[report.Figure]:
     figures = []
     # Requests are counted as ever, and one caller may send them all.
     os.environ.update(RATE_LIMIT_READS=str(10**8), RATE_LIMIT_WRITES=str(10**8))
+    os.environ["METRICS_TOKEN"] = secrets.token_urlsafe(32)
     print("Starting a sandbox", file=sys.stderr)
     with (
         tempfile.TemporaryDirectory(prefix="gpu-portal-bench-") as directory,

@@ -1,0 +1,9 @@
+"""Giving a fleet a year's past, and the people and belongings that go with it."""
+
+from tests.bench.inside import inside
+from tests.bench.portal import Portal
+
+
+def grow_to(portal: Portal, past: int) -> None:
+    """`past` is the number of past workloads in all. Call it after each growth of the fleet."""
+    inside(portal, "grow_history", past)

@@ -1,0 +1,81 @@
+"""What projects gather besides workloads: people, tokens, requests, a budget and so on."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from gpu.actions.robots import create_robot
+from gpu.actions.tokens import create_robot_token
+from gpu.actions.volumes import create_volume
+from gpu.models import (
+    Actor,
+    ApiToken,
+    Budget,
+    Door,
+    Grant,
+    GrantRequest,
+    GroupRole,
+    MemberCap,
+    Membership,
+    Price,
+    Product,
+    Secret,
+    User,
+    Webhook,
+)
+from gpu.models.encryption import encrypt
+
+MEMBERS = 5
+#: The first project has one more of everything for so many projects.
+_FOR_EACH = 25
+_YEAR = timedelta(days=365)
+
+
+def add_belongings(projects):
+    """To those that have none yet. The first project is the big one, and needs an admin."""
+    new = [project for project in projects if not hasattr(project, "budget")]
+    Budget.objects.bulk_create(Budget(project=project, gpu_hours=10**6) for project in new)
+    Price.objects.bulk_create(
+        Price(product=product, amount=2, starts_at=timezone.now() - _YEAR * part)
+        for product in Product.objects.filter(prices=None)
+        for part in (1.1, 0.5)
+    )
+    extra = range(max(1, len(new) // _FOR_EACH)) if new else ()
+    _add_to_each([*new, *(projects[0] for _ in extra)])
+    admin = Actor(projects[0].memberships.filter(role="admin").earliest("pk").user, Door.SYSTEM)
+    for _ in extra:
+        name = f"extra-{projects[0].volumes.count()}"
+        create_volume(actor=admin, project=projects[0], name=name, size="1Gi")
+        robot = create_robot(actor=admin, project=projects[0], name=name, role="member").user
+        create_robot_token(actor=admin, robot=robot, name=name)
+
+
+def _add_to_each(projects):
+    now, first, sealed = timezone.now(), User.objects.count(), encrypt("made up")
+    products = dict(Grant.objects.values_list("project", "product"))
+    names = (f"person-{first + n}" for n in range(len(projects) * MEMBERS))
+    people = User.objects.bulk_create(User(username=n, email=f"{n}@example.org") for n in names)
+    Membership.objects.bulk_create(
+        Membership(project=projects[n // MEMBERS], user=user) for n, user in enumerate(people)
+    )
+    ApiToken.objects.bulk_create(
+        ApiToken(user=user, name="laptop", digest=user.username, expires_at=now + _YEAR)
+        for user in people
+    )
+    rows = []
+    for number, (project, user) in enumerate(zip(projects, people[::MEMBERS], strict=True)):
+        units = {"project": project, "product_id": products[project.pk], "count": 4}
+        state = "denied" if number % _FOR_EACH else "open"
+        hook = {"url": "https://hooks.invalid", "is_active": False, "sealed_secret": sealed}
+        rows.append(
+            [
+                Grant(**units, starts_at=now - _YEAR, ends_at=now - _YEAR / 2, warned_at=now),
+                GrantRequest(**units, requester=user, reason="A deadline.", state=state),
+                MemberCap(**units, user=user),
+                GroupRole(project=project, group=user.username),
+                Secret(project=project, name=user.username, owner=user, sealed_value=sealed),
+                Webhook(project=project, **hook),
+            ]
+        )
+    for alike in zip(*rows, strict=True):
+        type(alike[0]).objects.bulk_create(alike)
