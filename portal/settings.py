@@ -68,6 +68,7 @@ ROOT_URLCONF = "portal.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_I18N = False
+FORMAT_MODULE_PATH = "portal.formats"
 
 INSTALLED_APPS = [
     "gpu",

@@ -42,7 +42,8 @@ register.filter("roughly", durations.roughly)
 
 @register.filter
 def in_words(reason: str) -> str:
-    return reason.replace("_", " ").capitalize().replace("gpu", "GPU")
+    words = reason.replace("_", " ").capitalize()
+    return words.replace("gpu", "GPU").replace("entitlement", "quota")
 
 
 @register.filter

@@ -44,6 +44,8 @@ def launch(request: HttpRequest, slug: str, product: str) -> HttpResponse:
     kind = next((kind for kind in kinds if kind == request.GET.get("kind")), next(iter(kinds)))
     like = _settings_to_copy(request, project)
     initial = (as_typed(like) if like else {}) | {"queue": bool(full)}
+    if name := request.GET.get("name"):
+        initial["name"] = name
     form = LaunchForm(
         request.POST or None, project=project, product=card.product, kind=kind, initial=initial
     )

@@ -115,6 +115,16 @@ document.addEventListener("submit", (event) => {
   setTimeout(() => delete form.dataset.sent, 2000);
 });
 
+// A link to another form takes along what has been typed into the field that it names.
+document.addEventListener("click", ({ target }) => {
+  const link = target.closest("a[data-carries]");
+  const field = link && document.querySelector(`input[name=${link.dataset.carries}]`);
+  if (!field?.value) return;
+  const url = new URL(link.href);
+  url.searchParams.set(field.name, field.value);
+  link.href = url;
+});
+
 document.addEventListener("DOMContentLoaded", () => {
   document.querySelector("[aria-invalid=true]")?.focus();
   const live = document.querySelector("[data-stream]");

@@ -66,3 +66,9 @@ def test_the_inbox_shows_use_capacity_and_impact_and_approves_less(cast, operato
     assert (
         "approved it already" in cast.browser("root").post(url, {"count": 4, "_approve": "1"}).text
     )
+
+
+def test_a_list_gives_a_time_in_the_readers_zone_and_names_it(cast, operator):
+    Grant.objects.update(ends_at="2099-01-31T17:00:00Z")
+    operator.cookies["timezone"] = "Asia/Tokyo"
+    assert "1 Feb 2099, 02:00 JST" in operator.get("/admin/gpu/grant/").text
