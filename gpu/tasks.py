@@ -1,6 +1,10 @@
 """Celery's way in. Each task takes an id and reads the rest from the database."""
 
-from celery import shared_task
+import math
+import time
+from datetime import timedelta
+
+from celery import current_task, shared_task
 
 from gpu.cluster.errors import ClusterError
 from gpu.cluster.restores import mark
@@ -54,7 +58,8 @@ def collect_readings(cluster_id: int) -> None:
 
 @shared_task(name="gpu.sweep")
 def sweep() -> None:
-    sweep_database()
+    sent_at = (current_task.request.headers or {}).get("sent_at", math.inf)
+    sweep_database(waited=timedelta(seconds=max(0, time.time() - sent_at)))
 
 
 @shared_task(name="gpu.look_out")

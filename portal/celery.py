@@ -55,6 +55,11 @@ def keep_djangos_logging(**_: Any) -> None:
     logging.getLogger("celery.apps").setLevel(logging.INFO)
 
 
+@signals.before_task_publish.connect
+def _stamp(headers: dict[str, Any], **_: Any) -> None:
+    headers["sent_at"] = time.time()
+
+
 @signals.heartbeat_sent.connect
 @signals.after_task_publish.connect
 def _show_life(**_: Any) -> None:

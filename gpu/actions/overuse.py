@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from gpu.actions import wakeups
@@ -9,6 +10,7 @@ from gpu.actions.lifecycle import end_workload
 from gpu.actions.stop_warnings import warn_of_stop
 from gpu.models import Project, Run, Workload
 from gpu.models.accounts import account_of, catalog_of, holding_of
+from gpu.models.prepared import prepared
 from gpu.rules.entitlement import Account, over_limit
 from gpu.rules.offers import Scheduling
 from gpu.rules.states import Reason, State, Status
@@ -17,7 +19,12 @@ from gpu.rules.stops import PlannedStop
 
 def active_in(project: Project) -> list[Workload]:
     """Oldest first."""
-    return list(project.workloads.active().listed().order_by("run__admitted_at"))
+    return _active(project.pk)
+
+
+@prepared
+def _active(project: int) -> QuerySet[Workload]:
+    return Workload.objects.filter(project=project).active().listed().order_by("run__admitted_at")
 
 
 def uncovered(active: list[Workload], account: Account) -> list[Workload]:

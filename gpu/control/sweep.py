@@ -27,11 +27,16 @@ _BATCH = 500
 T = TypeVar("T")
 
 
-def sweep() -> None:
+def sweep(waited: timedelta = timedelta()) -> None:
+    """`waited` is how long the sweep itself was in the workers' queue.
+
+    A hint that was sent in that time is behind it in the queue, and not lost. To send those again
+    would make a backlog grow.
+    """
     now = timezone.now()
-    _each(_workloads_due(now), wakeups.reconcile)
-    _each(_namespaces_due(now), wakeups.sync_namespace)
-    _each(_volumes_due(now), wakeups.sync_volume)
+    _each(_workloads_due(now - waited), wakeups.reconcile)
+    _each(_namespaces_due(now - waited), wakeups.sync_namespace)
+    _each(_volumes_due(now - waited), wakeups.sync_volume)
     wake_lanes()
     _each(_clusters_to_read(now), wakeups.collect_readings)
     _each(_just_stale(now), wakeups.cluster_changed)

@@ -110,8 +110,9 @@ class Hardware:
     def counted(self, pod: Obj, resource: str, per_unit: Fraction = Fraction(1)) -> Capacity:
         """The capacity of a product that is some amount of an extended resource."""
         amounts = (
-            (node, self.allocatable(node, resource), self.requested(node, resource))
-            for node in self.nodes_for(pod)
+            (name, self.allocatable(name, resource), self.requested(name, resource))
+            for name, node in self.nodes.items()
+            if dig(node, "status", "allocatable", resource) and allows(pod, node)
         )
         return Capacity.of_nodes(
             {node: (has // per_unit, (has - used) // per_unit) for node, has, used in amounts}
@@ -119,10 +120,9 @@ class Hardware:
 
     def claimable(self, pod: Obj, devices: Iterable[Device], size: usage.Usage) -> Capacity:
         """The capacity of a product that is a share of a device or, with no `size`, all of it."""
-        nodes, by_node = self.nodes_for(pod), defaultdict(list)
+        by_node = defaultdict(list)
         for device in devices:
-            if not device.node or device.node in nodes:
-                by_node[device.node].append(device)
+            by_node[device.node].append(device)
         return Capacity.of_nodes(
             {
                 node: (
@@ -130,6 +130,7 @@ class Hardware:
                     sum(d.shares(size, free=True) for d in own),
                 )
                 for node, own in by_node.items()
+                if not node or (node in self.nodes and allows(pod, self.nodes[node]))
             }
         )
 

@@ -1,6 +1,6 @@
 """What objects take from a quota, counted the way that Kubernetes counts."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
@@ -48,11 +48,11 @@ def write(usage: Mapping[str, Fraction]) -> dict[str, str]:
 
 
 def total(usages: Iterable[Mapping[str, Fraction]]) -> Usage:
-    result: Usage = defaultdict(Fraction)
+    result: Usage = {}
     for usage in usages:
         for key, amount in usage.items():
-            result[key] += amount
-    return dict(result)
+            result[key] = result[key] + amount if key in result else amount
+    return result
 
 
 def usage_of(obj: Obj) -> Usage:
