@@ -10,8 +10,9 @@ from django.contrib import admin, messages
 from django.db import models
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
+from django.utils.text import capfirst
 
-from gpu.models import Actor, Door, User
+from gpu.models import Actor, Door, Project, User
 from gpu.rules.durations import in_words, typed_duration
 from gpu.rules.refusals import BadValue, Refusal
 
@@ -62,6 +63,11 @@ class ForOperators:
         models.ManyToManyField: {"widget": forms.CheckboxSelectMultiple},
     }
 
+    def get_autocomplete_fields(self, request: HttpRequest) -> Any:
+        """A plain select would list every project or person."""
+        fields = self.opts.fields  # type: ignore[attr-defined]
+        return [field.name for field in fields if field.related_model in (Project, User)]
+
     def has_module_permission(self, request: HttpRequest) -> bool:
         return request.user.is_staff
 
@@ -81,6 +87,7 @@ class ForOperators:
 class ActionAdmin(ForOperators, admin.ModelAdmin[M]):
     #: Fields that are given when the row is made, and only shown from then on.
     set_once: tuple[str, ...] = ()
+    list_per_page = 50
 
     def save(self, actor: Actor, row: M, form: forms.ModelForm[M]) -> None:
         raise NotImplementedError
@@ -128,8 +135,11 @@ class ActionAdmin(ForOperators, admin.ModelAdmin[M]):
             return HttpResponseRedirect(request.path)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Rows that go with this one need no permission of their own."""
+        # Django would read and list every row that is in the way: a project's whole history.
+        if kinds := _protectors(self.model, objs):
+            return [], {}, set(), kinds
         deleted, counts, _, protected = super().get_deleted_objects(objs, request)
+        # Rows that go with this one need no permission of their own.
         return deleted, counts, set(), protected
 
     def page(
@@ -152,3 +162,14 @@ class ActionAdmin(ForOperators, admin.ModelAdmin[M]):
                 succeeded.append(str(row))
         if succeeded:
             messages.success(request, f"{done}: {', '.join(succeeded)}.")
+
+
+def _protectors(model: type[M], rows: Iterable[M]) -> list[str]:
+    """The kinds of row that keep these from being deleted."""
+    relations: Any = model._meta.get_fields(include_hidden=True)
+    return [
+        str(capfirst(relation.related_model._meta.verbose_name_plural))
+        for relation in relations
+        if getattr(relation, "on_delete", None) is models.PROTECT
+        and relation.related_model.objects.filter(**{f"{relation.field.name}__in": rows}).exists()
+    ]

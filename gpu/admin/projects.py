@@ -20,11 +20,28 @@ from gpu.queries.impact import revoked
 from gpu.rules.refusals import InvalidState, Refusal
 
 
+def _settle(form: forms.ModelForm[Any], name: str) -> None:
+    """For what a row cannot change. Django would ask for the choices again in each row."""
+    field, chosen = form.fields[name], getattr(form.instance, name)
+    field.disabled, field.widget = True, forms.Select(choices=[(chosen.pk, str(chosen))])
+
+
+class MemberRow(forms.ModelForm[Membership]):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk:
+            _settle(self, "user")
+
+
 class MemberInline(ForOperators, admin.TabularInline[Membership, Project]):
     model = Membership
+    form = MemberRow
     can_remove = True
     readonly_fields = ["from_group"]
     extra = 1
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Membership]:
+        return super().get_queryset(request).select_related("user", "project")
 
 
 class GrantRow(forms.ModelForm[Grant]):
@@ -32,7 +49,10 @@ class GrantRow(forms.ModelForm[Grant]):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.fields["product" if self.instance.pk else "revoke"].disabled = True
+        if self.instance.pk:
+            _settle(self, "product")
+        else:
+            self.fields["revoke"].disabled = True
 
 
 class GrantInline(ForOperators, admin.TabularInline[Grant, Project]):
@@ -43,7 +63,8 @@ class GrantInline(ForOperators, admin.TabularInline[Grant, Project]):
     extra = 1
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Grant]:
-        return super().get_queryset(request).filter(revoked_at=None).order_by("pk")
+        grants = super().get_queryset(request).select_related("project", "product")
+        return grants.filter(revoked_at=None).order_by("pk")
 
 
 @admin.register(Project, site=site)

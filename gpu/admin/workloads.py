@@ -1,13 +1,15 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from gpu.actions.lifecycle import release_workload, stop_workload
 from gpu.admin.base import ActionAdmin, ForOperators
 from gpu.admin.site import site
-from gpu.models import Run, Workload, WorkloadEvent
+from gpu.models import Project, Run, User, Workload, WorkloadEvent
+
+_MOST_WORDS = 5
 
 
 class History(ForOperators, admin.TabularInline[Any, Workload]):
@@ -40,7 +42,8 @@ class WorkloadAdmin(ActionAdmin[Workload]):
     ]
     list_filter = ["state", "product", "reason"]
     list_select_related = ["project", "owner", "product"]
-    search_fields = ["name", "project__slug", "owner__username"]
+    search_fields = ["name"]
+    search_help_text = "The start of a workload's name, or a part of its project's or its owner's."
     show_full_result_count = False
     fields = ["name", "project", "owner", "product", "state", "reason", "message", "detail", "id"]
     inlines = [RunInline, EventInline]
@@ -48,6 +51,18 @@ class WorkloadAdmin(ActionAdmin[Workload]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Workload]:
         return Workload.objects.with_flags()
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Workload], search_term: str
+    ) -> tuple[QuerySet[Workload], bool]:
+        # With the ids in hand, PostgreSQL uses three indexes. With joins, it reads every workload.
+        for word in search_term.lower().split()[:_MOST_WORDS]:
+            projects = Project.objects.filter(slug__contains=word).values_list("pk", flat=True)
+            owners = User.objects.filter(username__icontains=word).values_list("pk", flat=True)
+            queryset = queryset.filter(
+                Q(name__startswith=word) | Q(project__in=[*projects]) | Q(owner__in=[*owners])
+            )
+        return queryset, False
 
     @admin.display(ordering="is_flagged")
     def flagged(self, workload: Workload) -> str:

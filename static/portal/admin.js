@@ -18,3 +18,19 @@ function labelInlineFields() {
 }
 
 document.addEventListener("DOMContentLoaded", labelInlineFields);
+
+// The box that stands in for a searchable select is given no name.
+function labelSearchBoxes() {
+  for (const select of document.querySelectorAll("select.admin-autocomplete")) {
+    const name = select.getAttribute("aria-label") ?? select.labels[0]?.textContent;
+    for (const part of select.parentElement.querySelectorAll("[role=combobox], [role=textbox]")) {
+      part.removeAttribute("aria-labelledby");
+      part.setAttribute("aria-label", name);
+    }
+  }
+}
+
+// Django makes those boxes in handlers of its own, which have to run first.
+for (const event of ["load", "formset:added"]) {
+  window.addEventListener(event, () => setTimeout(labelSearchBoxes));
+}
