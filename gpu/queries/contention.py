@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from fractions import Fraction
 
+from django.db.models import Q
 from django.utils import timezone
 
 from gpu.actions.admission import Verdict, judge
@@ -30,14 +31,19 @@ class _Queues:
 def contention_for(product: Product, newcomer: Workload | None = None) -> Contention:
     """`newcomer` is a launch that is only being considered, and comes last.
 
-    A page waits for that answer, so the other projects' queues are then left out.
+    A page waits for that answer, so the other projects' queues are then left out. So are their
+    holders, unless someone may have to wait for one of those GPUs.
     """
     now, capacity = timezone.now(), product.capacity
     holders, waiters = [], []
     # Unseen hardware may well have room for one that has not been turned away.
     hopeful = [Reason.WAITING_FOR_GPU, *([Reason.SUBMITTING, Reason.STARTING] if capacity else [])]
     holding = product.workloads.holding().listed().select_related("project__status")
-    for workload in holding.defer("project__status__seen").order_by("run__admitted_at"):
+    holding = holding.defer("project__status__seen").order_by("run__admitted_at")
+    near = (
+        Q(project=newcomer.project) | Q(reason__in=WAITING) | Q(run__node="") if newcomer else Q()
+    )
+    for workload in holding.filter(near):
         if workload.is_active and (workload.reason in WAITING or not workload.present_run.node):
             stuck = workload.reason not in hopeful or bool(workload.project.status.watch_error)
             waiters.append(_waiter(workload, queued=False, stuck=stuck))
@@ -48,6 +54,8 @@ def contention_for(product: Product, newcomer: Workload | None = None) -> Conten
     projects = Project.objects.with_status().filter(pk__in=queued)
     for project in [newcomer.project] if newcomer else projects:
         _add_queue(queues, project, product, newcomer, now)
+    if newcomer and capacity and not _all_fit(waiters + queues.waiters, capacity):
+        holders += [_holder(workload, capacity, now) for workload in holding.exclude(near)]
     free = dict(zip(capacity.nodes, capacity.frees, strict=True)) if capacity else None
     return Contention(
         now,
@@ -56,6 +64,12 @@ def contention_for(product: Product, newcomer: Workload | None = None) -> Conten
         free,
         *(queues.limits, queues.room, queues.changes, queues.headroom),
     )
+
+
+def _all_fit(waiters: list[Waiter], capacity: Capacity) -> bool:
+    """At once, and even if each worker were as large as the largest."""
+    largest = max((waiter.gpus for waiter in waiters), default=0)
+    return not largest or capacity.workers(largest, now=True) >= sum(w.workers for w in waiters)
 
 
 def _holder(workload: Workload, capacity: Capacity | None, now: datetime) -> Holder:

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from uuid import UUID
 
-from django.db.models import Max, Q, QuerySet, Sum, Value
+from django.db.models import Max, OuterRef, Q, QuerySet, Subquery, Sum, Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -43,8 +44,13 @@ class Advice:
     use: Use
     need: Need
     threshold: int
-    #: The smallest first.
-    fits: Sequence[Suggestion]
+    catalog: Sequence[Product]
+    account: Account
+
+    @cached_property
+    def fits(self) -> list[Suggestion]:
+        """The smallest first. It is worked out only for the page that is shown."""
+        return list(_fits(self.workload, self.need, self.catalog, self.account))
 
     @property
     def wasted_hours(self) -> float:
@@ -83,8 +89,8 @@ def advise(workloads: QuerySet[Workload], clusters: QuerySet[Cluster]) -> list[A
     for workload in found:
         run, cluster_id = workload.present_run, workload.project.cluster_id
         need = Need(*peaks[run.pk], percent=100 * uses[run.pk].busiest_hour / HOUR)
-        fits = list(_fits(workload, need, catalogs[cluster_id], accounts[workload.project_id]))
-        report.append(Advice(workload, uses[run.pk], need, thresholds[cluster_id], fits))
+        choice = catalogs[cluster_id], accounts[workload.project_id]
+        report.append(Advice(workload, uses[run.pk], need, thresholds[cluster_id], *choice))
     return sorted(report, key=lambda advice: (-advice.wasted_hours, advice.workload.pk))
 
 
@@ -97,11 +103,17 @@ def _underused(
     candidates = workloads.filter(
         current | Q(run__held_until__gte=now - RECENT), run__held_from__lte=end - days
     )
-    hours = Reading.objects.filter(
-        run__in=candidates.values("run"),
-        width=HOUR,
-        of_card=False,
-        start__gt=end - days - timedelta(seconds=HOUR),
+    own = Reading.objects.filter(width=HOUR, of_card=False)
+    before_end = days + timedelta(seconds=HOUR)
+    # One busy hour rules a run out, which spares reading the rest of its hours.
+    busy = own.filter(
+        run=OuterRef("run"),
+        start__gt=Coalesce(OuterRef("run__held_until"), Value(now)) - before_end,
+        busy_seconds__gte=HOUR * source.underuse_percent / 100,
+    )
+    quiet = candidates.alias(busy=Subquery(busy.values("start")[:1])).filter(busy__isnull=True)
+    hours = own.filter(
+        run__in=[*quiet.values_list("run", flat=True).order_by()], start__gt=end - before_end
     )
     sums = Sum("seconds"), Sum("busy_seconds"), Sum("memory_seconds"), Max("busy_seconds")
     uses = {

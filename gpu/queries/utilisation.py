@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from django.db.models import F, Max, Min, Q, QuerySet, Sum
+from django.db.models import Max, Min, Q, QuerySet
 from django.db.models.functions import Coalesce, Now
 from django.utils import timezone
 
-from gpu.models.readings import Reading
 from gpu.models.runs import Run
 from gpu.models.workloads import Workload
+from gpu.queries.utilisation_sums import MEASURED, Window, accumulate, held_in, measured_in
 from gpu.rules.buckets import FIVE_MINUTES, HOUR, RETENTION, SIX_HOURS, overlaps
 
 
@@ -72,15 +72,6 @@ class Sums:
 
 
 _SUMMED = [each.name for each in fields(Sums)]
-_CARDS = F("units") * F("share")
-_AGGREGATES = {
-    "measured": Sum(F("seconds") * _CARDS),
-    "used": Sum(F("busy_seconds") * _CARDS),
-    "memory_measured": Sum(F("memory_seconds") * F("units") * F("memory_mib")),
-    "memory_used": Sum(F("mib_seconds") * F("units")),
-    "memory_time": Sum(F("memory_seconds") * F("units")),
-}
-_PEAKS = Max("peak_percent"), Max("peak_mib")
 
 
 @dataclass
@@ -151,52 +142,19 @@ def _history(runs: QuerySet[Run], period: Period, end: datetime, by: str | None)
     first = datetime.fromtimestamp(since, UTC)
     runs = runs.filter(Q(held_until=None) | Q(held_until__gt=first), held_from__lt=end).order_by()
     parts: dict[Any, Sums] = defaultdict(Sums)
-    has_samples = _add_held(runs, steps, width, until, parts, by or "workload")
+    window = Window(runs, by or "workload", first, end, width)
 
-    readings = Reading.objects.filter(run__in=runs, width=width, start__gte=first, start__lt=end)
-    if by:
-        readings = readings.filter(of_card=False)
-        for part, sums in _summed(readings, f"run__{by}"):
-            parts[part[0]].add(sums)
-    for (start, of_card), sums in _summed(readings, "start", "of_card"):
-        step = steps[int(start.timestamp())]
-        (step.card if of_card else step.own).add(sums)
-    return History(period, width, list(steps.values()), has_samples, dict(parts))
-
-
-def _summed(readings: QuerySet[Reading], *keys: str) -> list[tuple[Any, Sums]]:
-    names = [*_AGGREGATES, "peak_percent", "peak_mib"]
-    rows: Any = readings.values_list(*keys).annotate(*_PEAKS, **_AGGREGATES)
-    rows = rows.values_list(*keys, *_AGGREGATES, "peak_percent__max", "peak_mib__max")
-    return [
-        (row[: len(keys)], Sums(**dict(zip(names, row[len(keys) :], strict=True)))) for row in rows
-    ]
-
-
-def _add_held(
-    runs: QuerySet[Run],
-    steps: dict[int, Step],
-    width: int,
-    until: float,
-    parts: dict[Any, Sums],
-    by: str,
-) -> bool:
-    """Returns whether any of the runs is a sample."""
-    sizes = "spec__gpus", "spec__workers", "terms__compute_percent", "terms__memory_mib"
-    rows = runs.values_list(by, "is_sample", "held_from", "held_until", *sizes)
-    since, has_samples = min(steps), False
-    for part, is_sample, held_from, held_until, gpus, workers, percent, mib in rows:
-        if not gpus:
-            continue
-        has_samples |= is_sample
-        cards, memory = gpus * workers * percent / 100, gpus * workers * mib
-        start = max(since, held_from.timestamp())
-        end = min(until, held_until.timestamp()) if held_until else until
-        parts[part].held += cards * (end - start)
-        parts[part].memory_held += memory * (end - start)
-        for bucket, seconds in overlaps(start, end, width):
-            own = steps[bucket].own
-            own.held += cards * seconds
-            own.memory_held += memory * seconds
-            own.unit_time += gpus * workers * seconds
-    return has_samples
+    changes, totals = held_in(window)
+    for part, held in totals.items():
+        parts[part].held, parts[part].memory_held = float(held.cards), float(held.memory)
+    for step, amounts in zip(steps.values(), accumulate(changes, steps, width), strict=True):
+        step.own.held, step.own.memory_held, step.own.unit_time = map(float, amounts)
+    for part, start, of_card, *figures in measured_in(window):
+        sums = Sums(**dict(zip(MEASURED, figures, strict=True)))
+        if start:
+            step = steps[int(start.timestamp())]
+            (step.card if of_card else step.own).add(sums)
+        elif not of_card:
+            parts[part].add(sums)
+    has_samples = any(held.has_samples for held in totals.values())
+    return History(period, width, list(steps.values()), has_samples, dict(parts) if by else {})
