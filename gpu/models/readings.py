@@ -93,7 +93,12 @@ def forget_quiet(cluster_id: int) -> None:
 def _execute(statement: str, rows: Sequence[tuple[object, ...]]) -> None:
     if rows:
         with connection.cursor() as cursor:
-            cursor.execute(statement, [list(column) for column in zip(*rows, strict=True)])
+            cursor.execute(statement, [_array(column) for column in zip(*rows, strict=True)])
+
+
+def _array(values: Iterable[object]) -> str:
+    """Of numbers, ids and times, which need no quoting. psycopg's own takes far longer."""
+    return "{" + ",".join("NULL" if value is None else str(value) for value in values) + "}"
 
 
 def prune_readings(now: datetime) -> None:

@@ -1,7 +1,7 @@
 """Readings, summed into buckets of three widths. Sums add up, so nothing is ever read back."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -31,30 +31,44 @@ class Tally:
     peak_mib: float = 0
     peak_worker_mib: float = 0
 
+    def add(self, other: "Tally") -> None:
+        self.seconds += other.seconds
+        self.busy_seconds += other.busy_seconds
+        self.memory_seconds += other.memory_seconds
+        self.mib_seconds += other.mib_seconds
+        self.peak_percent = max(self.peak_percent, other.peak_percent)
+        self.peak_mib = max(self.peak_mib, other.peak_mib)
+        self.peak_worker_mib = max(self.peak_worker_mib, other.peak_worker_mib)
+
 
 #: A bucket's width and start, and whether its figures are a shared card's.
 Key = tuple[int, int, bool]
 
 
-def tally(spans: Iterable[Span], widths: Iterable[int] = tuple(RETENTION)) -> dict[Key, Tally]:
+def tally(spans: Iterable[Span], widths: Collection[int] = tuple(RETENTION)) -> dict[Key, Tally]:
+    """Each of the widths is a multiple of the narrowest."""
     buckets: dict[Key, Tally] = defaultdict(Tally)
+    for (start, of_card), part in _tally(spans, min(widths)).items():
+        for width in widths:
+            buckets[width, start // width * width, of_card].add(part)
+    return buckets
+
+
+def _tally(spans: Iterable[Span], width: int) -> dict[tuple[int, bool], Tally]:
+    buckets: dict[tuple[int, bool], Tally] = defaultdict(Tally)
     for span in spans:
         if span.load is None:
             continue
-        busy, peak = span.load.mean / 100, span.load.peak
-        memory = span.memory
-        mib = (memory.mean, memory.peak, memory.peak_of_a_worker) if memory else None
-        for width in widths:
-            for start, seconds in overlaps(span.start, span.end, width):
-                bucket = buckets[width, start, span.of_card]
-                bucket.seconds += seconds
-                bucket.busy_seconds += seconds * busy
-                bucket.peak_percent = max(bucket.peak_percent, peak)
-                if mib:
-                    bucket.memory_seconds += seconds
-                    bucket.mib_seconds += seconds * mib[0]
-                    bucket.peak_mib = max(bucket.peak_mib, mib[1])
-                    bucket.peak_worker_mib = max(bucket.peak_worker_mib, mib[2])
+        for start, seconds in overlaps(span.start, span.end, width):
+            bucket = buckets[start, span.of_card]
+            bucket.seconds += seconds
+            bucket.busy_seconds += seconds * (span.load.mean / 100)
+            bucket.peak_percent = max(bucket.peak_percent, span.load.peak)
+            if memory := span.memory:
+                bucket.memory_seconds += seconds
+                bucket.mib_seconds += seconds * memory.mean
+                bucket.peak_mib = max(bucket.peak_mib, memory.peak)
+                bucket.peak_worker_mib = max(bucket.peak_worker_mib, memory.peak_of_a_worker)
     return buckets
 
 

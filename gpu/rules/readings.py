@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
-from statistics import fmean
+from operator import itemgetter
 
 from gpu.rules.gauges import Gauge
 
@@ -62,7 +62,7 @@ class Figures:
 
     @property
     def mean(self) -> float:
-        return fmean(value for values in self.workers for value in values)
+        return sum(map(sum, self.workers)) / sum(map(len, self.workers))
 
     @property
     def peak(self) -> float:
@@ -96,6 +96,7 @@ _OWN = {
     Gauge.TIME_SLICE: (Metric.CARD_LOAD, Metric.MEMORY),
 }
 _OF_CARD = (Metric.CARD_LOAD, Metric.MEMORY)
+_TIME = itemgetter(0)
 
 
 def metrics_for(gauges: Iterable[Gauge]) -> set[Metric]:
@@ -122,18 +123,10 @@ class Survey:
         if start > end:
             return []
         load, memory = self._own(holder)
-        card_load, card_memory = self._of_cards(holder)
-        changes = {t for dial in (load, memory, card_load, card_memory) for t in dial.changes()}
-        # A scrape under way at the last collection is dated before `start`, and counts from there.
-        moments = [start, *sorted(t for t in changes if start < t < end), end, end]
-        spans = []
-        for moment, following in pairwise(moments):
-            if own := load.read(moment):
-                spans.append(Span(moment, following, own, memory.read(moment)))
-            elif card := card_load.read(moment):
-                spans.append(Span(moment, following, card, card_memory.read(moment), of_card=True))
-            else:
-                spans.append(Span(moment, following, None, None))
+        spans = _spans(start, end, load, memory, _BLANK, _BLANK)
+        # Going through every card of a node is most of the work, and is seldom needed.
+        if holder.gauge.is_share and not all(span.load for span in spans):
+            return _spans(start, end, load, memory, *self._of_cards(holder))
         return spans
 
     def _own(self, holder: Holder) -> tuple["_Dial", "_Dial"]:
@@ -152,8 +145,6 @@ class Survey:
 
     def _of_cards(self, holder: Holder) -> tuple["_Dial", "_Dial"]:
         """Nothing says which of a node's cards a share is on, so all of them have to be known."""
-        if not holder.gauge.is_share:
-            return _BLANK, _BLANK
         load, memory = (
             [self._by_node.get((metric, node), {}) for node in holder.pods.values()]
             for metric in _OF_CARD
@@ -179,6 +170,22 @@ class Survey:
             for devices in pods
         ]
         return _Dial(workers, needed, self._gap)
+
+
+def _spans(start: float, end: float, *dials: "_Dial") -> list[Span]:
+    load, memory, card_load, card_memory = dials
+    changes = {t for dial in dials for t in dial.changes()}
+    # A scrape under way at the last collection is dated before `start`, and counts from there.
+    moments = [start, *sorted(t for t in changes if start < t < end), end, end]
+    spans = []
+    for moment, following in pairwise(moments):
+        if own := load.read(moment):
+            spans.append(Span(moment, following, own, memory.read(moment)))
+        elif card := card_load.read(moment):
+            spans.append(Span(moment, following, card, card_memory.read(moment), of_card=True))
+        else:
+            spans.append(Span(moment, following, None, None))
+    return spans
 
 
 def _merge(devices: _Devices, series: Series) -> None:
@@ -211,7 +218,7 @@ class _Dial:
         for devices in self.workers:
             values = []
             for samples in devices:
-                if count := bisect_right(samples, moment, key=lambda sample: sample[0]):
+                if count := bisect_right(samples, moment, key=_TIME):
                     time, value = samples[count - 1]
                     if moment < time + self.gap:
                         values.append(value)
