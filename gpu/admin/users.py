@@ -8,7 +8,7 @@ from django.contrib.auth.forms import AdminPasswordChangeForm
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from gpu.actions.users import remove_user, save_user, set_active
+from gpu.actions.users import change_user, remove_user, save_user, set_active
 from gpu.admin.base import ActionAdmin, actor_of
 from gpu.admin.site import site
 from gpu.models import Actor, User
@@ -20,7 +20,8 @@ class PasswordForm(AdminPasswordChangeForm):  # type: ignore[type-arg]
     actor: Actor
 
     def save(self, commit: bool = True) -> User:
-        return save_user(actor=self.actor, user=super().save(commit=False))
+        user = super().save(commit=False)
+        return change_user(actor=self.actor, user=user, password=user.password)
 
 
 @admin.register(User, site=site)

@@ -76,8 +76,3 @@ def assign(row: M, values: dict[str, Any]) -> M:
     for name, value in values.items():
         setattr(row, name, value)
     return row
-
-
-def one_page(results: Any) -> Response:
-    """A short list that does not come from a table, in the shape of every other."""
-    return Response({"next": None, "previous": None, "results": results})

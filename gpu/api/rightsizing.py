@@ -1,15 +1,14 @@
-from typing import Any
-
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import extend_schema, inline_serializer
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from gpu.actions.rightsizing import switch_workload
-from gpu.api.base import UUID, Resource, one_page
+from gpu.api.base import PAGING, UUID, Resource
 from gpu.api.fields import Input, named, project_named
+from gpu.api.lists import page_of
 from gpu.api.workload_outputs import WorkloadSerializer
 from gpu.models import Cluster, Project, Workload
 from gpu.queries.rightsizing import Advice, Suggestion, advise
@@ -47,32 +46,24 @@ class SwitchTo(Input):
     gpus = serializers.IntegerField(default=1, min_value=0, max_value=999)
 
 
-_LIST = inline_serializer(
-    "AdviceList",
-    {
-        "next": serializers.CharField(allow_null=True),
-        "previous": serializers.CharField(allow_null=True),
-        "results": AdviceSerializer(many=True),
-    },
-)
-
-
 class RightSizing(Resource[Workload]):
     queryset = Workload.objects.none()
     serializer_class = WorkloadSerializer
 
-    @extend_schema(responses=_LIST, parameters=[ProjectQuery])
-    @action(detail=False, url_path="right-sizing", parameters=("project",))
+    @extend_schema(responses=AdviceSerializer(many=True), parameters=[ProjectQuery])
+    @action(detail=False, url_path="right-sizing", parameters=("project", *PAGING))
     def report(self, request: Request) -> Response:
         """Workloads that have used little of their GPUs for days, the most wasteful first."""
         projects = Project.objects.visible_to(self.actor)
-        query = ProjectQuery(data=request.query_params.dict())
+        query = ProjectQuery(
+            data={k: v for k, v in request.query_params.items() if k not in PAGING}
+        )
         query.is_valid(raise_exception=True)
         if slug := query.validated_data.get("project"):
             projects = projects.filter(pk=project_named(slug, self.actor).pk)
         clusters = Cluster.objects.filter(pk__in=projects.values("cluster"))
-        report: Any = advise(Workload.objects.filter(project__in=projects), clusters)
-        return one_page(AdviceSerializer(report, many=True).data)
+        report = advise(Workload.objects.filter(project__in=projects), clusters)
+        return page_of(request, report, AdviceSerializer, lambda advice: advice.workload.pk)
 
     @extend_schema(request=SwitchTo, responses={202: WorkloadSerializer})
     @action(["post"], detail=False, url_path=f"workloads/(?P<pk>{UUID})/switch")

@@ -18,7 +18,7 @@ from gpu.api import workload_inputs as inputs
 from gpu.api import workload_outputs as outputs
 from gpu.api.base import PAGING, UUID, Resource
 from gpu.api.fields import Input, product_named, project_named
-from gpu.models import Workload
+from gpu.models import Project, Workload
 from gpu.models.fields import choices
 from gpu.models.prepared import prepared
 from gpu.models.workloads import WorkloadQuerySet
@@ -38,10 +38,15 @@ class WorkloadFilter(django_filters.FilterSet):  # type: ignore[misc]
     name = django_filters.CharFilter()
     flagged = extend_schema_field(bool)(
         django_filters.TypedChoiceFilter(
-            "is_flagged", choices=[("true", "true"), ("false", "false")], coerce="true".__eq__
+            choices=[("true", "true"), ("false", "false")], coerce="true".__eq__, method="by_flag"
         )
     )
     state = django_filters.MultipleChoiceFilter(choices=choices(State), distinct=False)
+
+    def by_flag(self, rows: QuerySet[Workload], _: str, wanted: bool) -> QuerySet[Workload]:
+        # They are few, and PostgreSQL would walk all of history, newest first, to find them.
+        flagged = [*Workload.objects.flagged().order_by().values_list("pk", flat=True)]
+        return rows.filter(pk__in=flagged) if wanted else rows.exclude(pk__in=flagged)
 
 
 def _shown(workloads: WorkloadQuerySet) -> WorkloadQuerySet:
@@ -64,8 +69,14 @@ class Workloads(mixins.ListModelMixin, Resource[Workload]):
     ordering = "-created_at"
 
     def visible(self) -> QuerySet[Workload]:
-        workloads = Workload.objects.visible_to(self.actor).in_full()
-        return _shown(workloads) if self.action == "list" else workloads
+        if self.action != "list":
+            return Workload.objects.visible_to(self.actor).in_full()
+        workloads = _shown(Workload.objects.in_full())
+        if self.actor.is_operator:
+            return workloads
+        # Told which projects they are, PostgreSQL reads the newest rows and does not sort all.
+        projects = Project.objects.visible_to(self.actor).order_by().values_list("pk", flat=True)
+        return workloads.filter(project__in=[*projects])
 
     @extend_schema(
         request=inputs.Launch,

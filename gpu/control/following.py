@@ -1,7 +1,6 @@
 """Following one cluster: deciding which namespaces to look at, and when."""
 
 import logging
-import math
 import threading
 import time
 
@@ -13,6 +12,7 @@ from gpu.actions import wakeups
 from gpu.cluster.client import Kube
 from gpu.cluster.mirror import EVERYWHERE, Mirror
 from gpu.cluster.pulse import Pulse
+from gpu.control.agenda import Agenda
 from gpu.control.catalog import Catalog
 from gpu.control.census import Census
 from gpu.control.drift import QuotaGuard
@@ -32,9 +32,6 @@ logger = logging.getLogger(__name__)
 _TICK = 1
 #: The census waits for a lull of this many seconds, or for the next tick, so that states go first.
 _LULL = 0.05
-#: A look reads a whole namespace. For each pod there, the next one is put off by these seconds,
-#: so that a burst is taken in batches and leaves the processor to the rest of the portal.
-_REST_FOR_A_POD = 0.001
 
 
 class Follower:
@@ -46,12 +43,9 @@ class Follower:
         self.census = Census(cluster.pk, installation, self.mirror)
         self.observer = Observer(installation, self.mirror.error, self.census)
         self.heartbeat = Heartbeat(self.mirror, self.pulse, self.census)
-        self.quotas = QuotaGuard()
+        self.quotas, self.agenda = QuotaGuard(), Agenda()
         self._namespaces: set[str] = set()
         self._projects: dict[str, Project] = {}
-        self._dirty: set[str] = set()
-        self._next_look: dict[str, float] = {}
-        self._resting_until: dict[str, float] = {}
 
     def run(self, stop: threading.Event) -> None:
         """Returns when told to stop, after a long sleep, or when the connection settings change."""
@@ -64,14 +58,17 @@ class Follower:
                     if not self._refresh():
                         return
                     next_tick = time.monotonic() + _TICK
-                if resumes := self.heartbeat.resumes(self.cluster):
-                    self._resume()
-                next_look = self._observe()
-                if ticks or resumes or time.monotonic() >= next_count:
+                if self.heartbeat.resumes(self.cluster):
+                    self.observer.books.resume(self.cluster.pk)
+                    self.agenda.note_gap(self._namespaces)
+                was_behind = self.agenda.is_behind(time.monotonic())
+                self._observe()
+                caught_up = was_behind and not self.agenda.is_behind(time.monotonic())
+                if ticks or caught_up or time.monotonic() >= next_count:
                     next_count = self._take_stock()
-                wake_at = max(min(next_tick, next_look, next_count), time.monotonic())
+                wake_at = max(min(next_tick, self.agenda.next_turn, next_count), time.monotonic())
                 if changed := self.mirror.changes(max(0, wake_at - time.monotonic())):
-                    self._dirty |= changed
+                    self.agenda.note_changes(changed - {EVERYWHERE}, time.monotonic())
                     next_count = time.monotonic() + _LULL
                 if time.monotonic() - wake_at > STALE_AFTER.total_seconds():
                     # The process has been suspended, and must not vouch for its copy.
@@ -88,9 +85,8 @@ class Follower:
         self._namespaces = namespaces = set(_namespaces(cluster.pk))
         catalog = Catalog(products_on(cluster))
         if catalog.offers != self.observer.catalog.offers:
-            self._dirty |= namespaces
-        now = time.monotonic()
-        self._dirty |= {name for name in namespaces if self._next_look.get(name, 0) <= now}
+            self.agenda.note_changes(namespaces, time.monotonic())
+        self.agenda.note_time(namespaces, time.monotonic())
         self.observer.catalog = catalog
         self.census.note_projects(namespaces)
         if self.pulse.missing is not None:
@@ -98,33 +94,23 @@ class Follower:
             self.mirror.follow(scopes, cluster.types_in_use() - {"QueueView"}, self.pulse.missing)
         return True
 
-    def _resume(self) -> None:
-        self.observer.books.resume(self.cluster.pk)
-        self._dirty |= self._namespaces
-        self._resting_until.clear()
-
     def _take_stock(self) -> float:
         """Returns when to call next, at the latest."""
         next_count = self.census.count(self.observer.catalog)
         self.census.record_nodes()
-        self.heartbeat.beat(self.cluster)
+        self.heartbeat.beat(self.cluster, is_behind=self.agenda.is_behind(time.monotonic()))
         return next_count
 
-    def _observe(self) -> float:
-        """Look at what has changed and has had its rest. Returns when the next rest ends."""
-        now = time.monotonic()
-        resting = {name for name in self._dirty if self._resting_until.get(name, 0) > now}
-        due, self._dirty = self._dirty - resting - {EVERYWHERE}, resting
+    def _observe(self) -> None:
+        turn = self.agenda.take(time.monotonic())
         # The copies are taken before any row is read. `Observer.observe` says why.
-        copies = {name: self.mirror.snapshot(name) for name in due}
-        for project in self._projects_in(due):
-            name = project.namespace
-            pause = self._observe_project(project, copies[name])
+        copies = {name: self.mirror.snapshot(name) for name in turn}
+        for project in self._projects_in(turn):
+            copy = copies[project.namespace]
             # Just short of a tick, so that the next one does not miss it.
-            self._next_look[name] = time.monotonic() + pause - _TICK / 2
-            pods = len((copies[name] or {}).get("Pod", ()))
-            self._resting_until[name] = time.monotonic() + min(pods * _REST_FOR_A_POD, _TICK)
-        return min((self._resting_until[name] for name in resting), default=math.inf)
+            pause = self._observe_project(project, copy) - _TICK / 2
+            pods = len(copy["Pod"]) if copy else 0
+            self.agenda.note_look(project.namespace, time.monotonic(), pause=pause, pods=pods)
 
     def _projects_in(self, namespaces: set[str]) -> list[Project]:
         """Rows are reused until the next tick, because one launch brings many looks."""

@@ -30,17 +30,17 @@ class Heartbeat:
     def resumes(self, cluster: Cluster) -> bool:
         """True once when the cluster first comes into view, and once after each error.
 
-        The caller then looks at every namespace before the next beat, which vouches for them.
+        The caller is then behind until it has looked at every namespace.
         """
         if self._is_beating or self.error or not self._has_seen(cluster):
             return False
         self._is_beating = True
         return True
 
-    def beat(self, cluster: Cluster) -> None:
+    def beat(self, cluster: Cluster, *, is_behind: bool) -> None:
         if error := self.error:
             self._is_beating = False
-        elif not self._is_beating or not self._has_seen(cluster):
+        elif is_behind or not self._is_beating or not self._has_seen(cluster):
             return
         seen = {"error": error} | ({} if error else self._seen())
         news = {k: v for k, v in seen.items() if k not in self._reported or self._reported[k] != v}

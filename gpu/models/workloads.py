@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 def _flag() -> Q:
     member = Membership.objects.filter(project=OuterRef("project"), user=OuterRef("owner"))
     gone = Q(owner__is_active=False) | Q(~Exists(member), owner__is_staff=False)
-    return ~Q(state__in=FINISHED) & gone
+    return Q(state__in=sorted(set(State) - set(FINISHED))) & gone
 
 
 class WorkloadQuerySet(models.QuerySet["Workload"]):

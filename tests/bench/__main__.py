@@ -12,6 +12,7 @@ from tests.bench import (
     launch,
     onboarding,
     report,
+    scale,
     startup,
     takeover,
     visibility,
@@ -29,6 +30,7 @@ MEASURES = {
     "gateway": gateway.measure,
     "onboarding": onboarding.measure,
     "takeover": takeover.measure,
+    "scale": scale.measure,
 }
 
 

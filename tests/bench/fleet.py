@@ -8,8 +8,8 @@ from tests.bench.portal import Portal
 
 #: What each project runs.
 PRODUCTS = (WHOLE, WHOLE, WHOLE, SLICE)
-_CLIENTS = 4
-_PATIENCE = 900
+_CLIENTS, _AT_A_TIME = 4, 25
+_PATIENCE = 180
 
 
 def slug_of(number: int) -> str:
@@ -32,14 +32,18 @@ class Fleet:
         for product in set(PRODUCTS):
             add_room_for(self._portal.kube, product, len(new) * PRODUCTS.count(product))
         with ThreadPoolExecutor(_CLIENTS) as clients:
-            list(clients.map(self._open, new))
-            list(clients.map(self._fill, new))
+            for start in range(0, len(new), _AT_A_TIME):
+                list(clients.map(self._open, new[start : start + _AT_A_TIME]))
+                list(clients.map(self._fill, new[start : start + _AT_A_TIME]))
+                self._await_running()
         self.projects = projects
+
+    def _await_running(self) -> None:
         deadline = time.monotonic() + _PATIENCE
         while waiting := self._portal.listed("operator", state="pending", page_size=1):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{waiting[0]['name']} is pending: {waiting[0]['message']}")
-            time.sleep(1)
+            time.sleep(0.1)
 
     def _open(self, number: int) -> None:
         grants = {product: PRODUCTS.count(product) for product in PRODUCTS}

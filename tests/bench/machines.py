@@ -8,7 +8,9 @@ from portal.sandbox.nodes import fleet, hardware
 from portal.sandbox.nodes.cards import plugin_labels
 
 WHOLE, SLICE = "a100-80g", "v100-shared-8g"
-_CARDS, _SLICES_OF_A_CARD = 8, 4
+#: More than a real machine has. The heartbeats of hundreds of nodes would take a whole core.
+_CARDS, _SLICES_OF_A_CARD = 32, 4
+_ROOMY = {"cpu": "512", "memory": "4Ti"}
 
 
 def add_room_for(kube: KubeApi, product: str, units: int) -> None:
@@ -17,7 +19,7 @@ def add_room_for(kube: KubeApi, product: str, units: int) -> None:
         name = f"{product}-{uuid4().hex[:8]}"
         if product == SLICE:
             card = {"model": hardware.DEMO_MODEL, "memory_mib": 32768}
-            hardware.add_node(kube, name, cards=_CARDS, **card, cpu="128", memory="1Ti")
+            hardware.add_node(kube, name, cards=_CARDS, **card, **_ROOMY)
         else:
             hardware.add_plugin_node(
                 kube,
@@ -26,4 +28,5 @@ def add_room_for(kube: KubeApi, product: str, units: int) -> None:
                 resources={fleet.NVIDIA: _CARDS},
                 labels=plugin_labels(fleet.A100, _CARDS),
                 taints=[fleet.NVIDIA],
+                **_ROOMY,
             )

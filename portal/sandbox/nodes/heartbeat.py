@@ -26,7 +26,7 @@ class Heartbeat:
 
     def start(self) -> None:
         self._nodes.start()
-        self._queue.start(workers=1)
+        self._queue.start(workers=4)
 
     def _changed(self, _: Object | None, node: Object | None) -> None:
         if node:
