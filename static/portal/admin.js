@@ -19,6 +19,11 @@ function labelInlineFields() {
 
 document.addEventListener("DOMContentLoaded", labelInlineFields);
 
+// A list's search field is labelled by a picture alone.
+document.addEventListener("DOMContentLoaded", () => {
+  document.getElementById("searchbar")?.setAttribute("aria-label", "Search");
+});
+
 // The box that stands in for a searchable select is given no name.
 function labelSearchBoxes() {
   for (const select of document.querySelectorAll("select.admin-autocomplete")) {

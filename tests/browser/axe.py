@@ -6,4 +6,4 @@ def assert_accessible(page):
     page.wait_for_load_state()
     violations = Axe().run(page).response["violations"]
     found = [(v["id"], [node["html"][:150] for node in v["nodes"][:3]]) for v in violations]
-    assert found == [], page.url
+    assert found == [], f"{page.url}: {found}"

@@ -41,7 +41,7 @@ def test_a_message_is_signed_and_sent_once(add, receiver, tell, work):
 
 
 def test_a_project_hears_of_itself_and_an_operator_of_everything(cast, add, receiver, tell, work):
-    add("/lab"), add("/off", is_active=False), add("/all", "operator", project=None)
+    add("/lab"), add("/off", active=False), add("/all", "operator", project=None)
     for project in (cast.project, Project.objects.get(slug="rival"), None):
         tell(topic=Topic.REQUEST_MADE, project=project)
     work()
