@@ -71,6 +71,9 @@ def _web(options: argparse.Namespace) -> None:
         log_config=None,
         # Live pages keep a stream open for ever, and reconnect by themselves.
         timeout_graceful_shutdown=2,
+        # Longer than the minute for which proxies keep a connection, or they would now and then
+        # send a request on one that is just being closed.
+        timeout_keep_alive=75,
     )
 
 

@@ -10,7 +10,7 @@ _CHANGED, _TIMED = 20, 5
 _TIMED_PACE = 0.05
 #: A look reads a whole namespace. For each pod there, the next is put off by these seconds, so
 #: that a burst is taken in batches and leaves the processor to the rest of the portal.
-_REST_FOR_A_POD, _LONGEST_REST = 0.001, 1
+_REST_FOR_A_POD, _LONGEST_REST = 0.003, 1
 #: With a change that has waited for longer, the picture is not vouched for.
 _PATIENCE = 10
 

@@ -19,8 +19,8 @@ def test_a_crowded_namespace_rests_between_looks_and_loses_no_change():
     agenda.note_look("crowded", now=1, pause=math.inf, pods=100)
     agenda.note_changes(["crowded", "other"], now=1)
     assert agenda.take(now=1) == {"other"}
-    assert agenda.next_turn == 1.1
-    assert agenda.take(now=1.1) == {"crowded"}
+    assert agenda.next_turn == 1.3
+    assert agenda.take(now=1.3) == {"crowded"}
     agenda.note_time(["crowded"], now=1000)
     assert agenda.next_turn == math.inf
 
