@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 from pathlib import Path
@@ -6,6 +7,7 @@ import django
 from django.conf import settings
 from django.contrib.staticfiles import finders
 from django.core.management import call_command
+from django.urls import reverse
 from servestatic import ServeStaticASGI
 
 from gpu.sheets.grids import MAX_BYTES
@@ -33,3 +35,8 @@ from gpu.gateway import checks, routing  # noqa: E402
 
 call_command("check", tags=[checks.TAG], stdout=io.StringIO())
 application = routing.Gateway(_portal)
+
+# Import the views now, and exempt all that is loaded from garbage collection. Going through it
+# would hold up a request for a tenth of a second every so often.
+reverse("projects")
+gc.freeze()

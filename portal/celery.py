@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import time
@@ -53,6 +54,12 @@ app.autodiscover_tasks(["gpu"])
 def keep_djangos_logging(**_: Any) -> None:
     """Celery's own set-up would log three lines for every sweep."""
     logging.getLogger("celery.apps").setLevel(logging.INFO)
+
+
+@signals.worker_ready.connect
+def _spare_the_collector(**_: Any) -> None:
+    """What is loaded by now stays for good, and going through it would hold up every task."""
+    gc.freeze()
 
 
 @signals.before_task_publish.connect

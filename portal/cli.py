@@ -1,6 +1,7 @@
 """`gpu-portal`. Each command imports what it needs, so that none pays for another's start-up."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -95,6 +96,9 @@ def _beat(options: argparse.Namespace) -> None:
 
 
 def _watcher(options: argparse.Namespace) -> None:
+    # Listing a cluster makes millions of objects, and none is in a cycle. By default Python would
+    # look for cycles after every 700.
+    gc.set_threshold(50_000)
     manage(["watch_clusters"])
 
 
