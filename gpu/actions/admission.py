@@ -92,6 +92,7 @@ def _admit(workload: Workload, scheduling: Scheduling) -> None:
     manifest = manifest_of(workload, scheduling)
     run = Run.objects.create(
         workload=workload,
+        project_id=workload.project_id,
         spec=workload.spec,
         terms=asdict(workload.product.offer),
         scheduling=asdict(scheduling),

@@ -24,7 +24,8 @@ def active_in(project: Project) -> list[Workload]:
 
 @prepared
 def _active(project: int) -> QuerySet[Workload]:
-    return Workload.objects.filter(project=project).active().listed().order_by("run__admitted_at")
+    active = Workload.objects.filter(project=project).active().order_by("run__admitted_at")
+    return active.select_related("owner", "project", "product", "run")
 
 
 def uncovered(active: list[Workload], account: Account) -> list[Workload]:

@@ -5,6 +5,8 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.loader import render_to_string
+from django.urls import reverse
+from django.utils.html import format_html
 
 from gpu.actions.grants import grant_gpus, revoke_grant
 from gpu.actions.members import remove_member, save_member
@@ -18,6 +20,9 @@ from gpu.models.accounts import entitlements_of
 from gpu.models.time_limits import TIME_LIMITS
 from gpu.queries.impact import revoked
 from gpu.rules.refusals import InvalidState, Refusal
+
+#: A project with more members has no row for each, since a hundred take most of a second to draw.
+MEMBER_ROWS = 20
 
 
 def _settle(form: forms.ModelForm[Any], name: str) -> None:
@@ -71,15 +76,21 @@ class GrantInline(ForOperators, admin.TabularInline[Grant, Project]):
 class ProjectAdmin(Archiving, PreviewingAdmin[Project]):
     can_remove = True
     set_once = ("slug", "cluster", "namespace")
-    inlines = [GrantInline, MemberInline]
     list_display = ["slug", "name", "cluster", "namespace", "mode", "archived_at"]
     list_filter = ["cluster"]
     list_select_related = ["cluster"]
     search_fields = ["slug", "name", "namespace"]
-    readonly_fields = ["entitlement"]
+    readonly_fields = ["entitlement", "people"]
+
+    def get_inlines(self, request: HttpRequest, obj: Project | None) -> list[Any]:
+        if request.method == "POST":
+            has_rows = "memberships-TOTAL_FORMS" in request.POST
+        else:
+            has_rows = obj is None or obj.memberships.count() <= MEMBER_ROWS
+        return [GrantInline, MemberInline] if has_rows else [GrantInline]
 
     def get_fieldsets(self, request: HttpRequest, obj: Project | None = None) -> list[Any]:
-        summary = ["entitlement"] if obj else []
+        summary = ["entitlement", "people"] if obj else []
         return [
             (None, {"fields": ["slug", "name", "cluster", "namespace", *summary]}),
             (
@@ -122,6 +133,11 @@ class ProjectAdmin(Archiving, PreviewingAdmin[Project]):
         except Refusal as refusal:
             # Its fields are a row's, and must not be taken for the project's own.
             raise InvalidState(refusal.detail) from refusal
+
+    @admin.display(description="members")
+    def people(self, project: Project) -> str:
+        page = reverse("members", args=[project.slug])
+        return format_html('<a href="{}">See and change them</a>', page)
 
     @admin.display(description="entitlement now")
     def entitlement(self, project: Project) -> str:

@@ -10,7 +10,7 @@ from gpu.api.base import PAGING, UUID, Resource
 from gpu.api.fields import Input, named, project_named
 from gpu.api.lists import page_of
 from gpu.api.workload_outputs import WorkloadSerializer
-from gpu.models import Cluster, Project, Workload
+from gpu.models import Cluster, Project, Run, Workload
 from gpu.queries.rightsizing import Advice, Suggestion, advise
 
 
@@ -62,7 +62,7 @@ class RightSizing(Resource[Workload]):
         if slug := query.validated_data.get("project"):
             projects = projects.filter(pk=project_named(slug, self.actor).pk)
         clusters = Cluster.objects.filter(pk__in=projects.values("cluster"))
-        report = advise(Workload.objects.filter(project__in=projects), clusters)
+        report = advise(Run.objects.filter(project__in=projects), clusters)
         return page_of(request, report, AdviceSerializer, lambda advice: advice.workload.pk)
 
     @extend_schema(request=SwitchTo, responses={202: WorkloadSerializer})

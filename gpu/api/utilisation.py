@@ -80,14 +80,14 @@ class Utilisation(Resource[Workload]):
         runs = Run.objects.all()
         if slug := self._query().get("cluster"):
             cluster = named(Cluster.objects.all(), "cluster", slug=slug)
-            runs = runs.filter(workload__project__cluster=cluster)
-        return _show(history_of(runs, self._period() or USUAL, "workload__project__slug"))
+            runs = runs.filter(project__cluster=cluster)
+        return _show(history_of(runs, self._period() or USUAL, "project__slug"))
 
     @extend_schema(parameters=[PeriodQuery, OpenApiParameter("slug", str, "path")])
     @action(detail=False, url_path=f"projects/(?P<slug>{SLUG})/utilisation", parameters=("period",))
     def of_project(self, request: Request, slug: str) -> Response:
         """Allocation against use, for one project."""
-        runs = Run.objects.filter(workload__project=project_named(slug, self.actor))
+        runs = Run.objects.filter(project=project_named(slug, self.actor))
         return _show(history_of(runs, self._period() or USUAL, "workload"))
 
     @extend_schema(parameters=[PeriodQuery])

@@ -7,23 +7,15 @@ from rest_framework import serializers
 from gpu.actions.apps import app_url
 from gpu.api.workload_inputs import DefinitionFields
 from gpu.models import Run, Workload, WorkloadEvent
+from gpu.models.workloads import LISTED
 from gpu.rules.states import Kind
 
 #: The columns that `WorkloadSerializer` reads.
 SHOWN = [
-    *("name", "spec", "state", "reason", "message", "detail", "queue_position"),
-    *("created_at", "state_since", "owner__username", "product__slug"),
-    *("run__node", "run__address", "run__exit_code", "run__held_from", "run__ended_at"),
-    *("run__commit", "run__evict_at", "run__expires_at", "ahead", "expected_start"),
-    *(
-        f"run__{name}"
-        for name in ("quiet_since", "measured_at", "active_at", "snoozed_until", "reclaim_at")
-    ),
-    *(
-        f"{row}__idle_{name}"
-        for row in ("project", "product")
-        for name in ("policy", "after", "warning")
-    ),
+    *LISTED,
+    *("spec", "message", "detail", "created_at", "product__slug"),
+    *("run__node", "run__address", "run__exit_code", "run__commit"),
+    *("run__held_from", "run__ended_at"),
     *("project__slug", "project__namespace"),
     *("project__status__watch_error", "project__status__observed_at"),
     *("project__cluster__status__error", "project__cluster__status__observed_at"),

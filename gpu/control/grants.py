@@ -68,7 +68,7 @@ def warn_of_end(grant: Grant) -> None:
 def projects_over_their_grants() -> QuerySet[Run, int]:
     """Looked at on every sweep: a release by one member may spare another's workload."""
     runs = Run.objects.filter(ended_at=None, evict_at__isnull=False, workload__state__in=ACTIVE)
-    return runs.order_by().values_list("workload__project", flat=True).distinct()
+    return runs.order_by().values_list("project", flat=True).distinct()
 
 
 @transaction.atomic

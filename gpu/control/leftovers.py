@@ -28,7 +28,7 @@ def remove_leftovers(project_id: int) -> None:
 def is_leftover(obj: Obj, project: Project, installation: str) -> bool:
     """Only what an ended run of this project would have created. Anything else is left alone."""
     run_id = as_run_id(run_label(obj, installation))
-    ended = Run.objects.filter(workload__project=project, ended_at__isnull=False)
+    ended = Run.objects.filter(project=project, ended_at__isnull=False)
     run = ended.select_related("workload").filter(pk=run_id).first() if run_id else None
     if run is None or not is_inert(obj):
         return False

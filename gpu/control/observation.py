@@ -110,7 +110,7 @@ class Observer:
         if others := [run_id for label in labels if (run_id := as_run_id(label))]:
             # An ended run's own objects are confirmed gone, and linger only in this copy.
             # Whatever else carries its labels is a stranger.
-            ended = Run.objects.filter(pk__in=others, workload__project=project)
+            ended = Run.objects.filter(pk__in=others, project=project)
             for run_id, uids in ended.values_list("pk", "uids"):
                 runs[str(run_id)] = dict.fromkeys(ROOT_KINDS, "") | uids
         return sort_by_run(objects, self.installation, runs)

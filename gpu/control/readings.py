@@ -64,10 +64,10 @@ def _collect(source: MetricsSource) -> None:
         return
 
     held = Q(held_until=None, ended_at=None) | Q(held_until__gt=since)
-    runs = Run.objects.filter(held, workload__project__cluster=source.pk).order_by().only(*_READ)
+    runs = Run.objects.filter(held, project__cluster=source.pk).order_by().only(*_READ)
     holders = {
         run: holder
-        for run in runs.annotate(namespace=F("workload__project__namespace"))
+        for run in runs.annotate(namespace=F("project__namespace"))
         if (holder := _holder(run, run.namespace, source))
     }
     window = (since - gap).timestamp(), until.timestamp()

@@ -5,12 +5,13 @@ from typing import Any, Self
 from django.conf import settings
 from django.core.validators import MinValueValidator
 from django.db import models
-from django.db.models import Exists, F, OuterRef, Subquery, Sum, Value
-from django.db.models.functions import Coalesce, Greatest, Least
+from django.db.models import Exists, F, OuterRef, Subquery, Sum
+from django.db.models.functions import Cast, Coalesce, Greatest, Least
 from django.utils import timezone
 
 from gpu.models.fields import checking
 from gpu.models.ledger import Hold
+from gpu.models.prepared import prepared
 from gpu.models.projects import Project
 from gpu.models.users import Actor
 from gpu.rules.budgets import Standing, plainly
@@ -26,15 +27,19 @@ class BudgetQuerySet(models.QuerySet["Budget"]):
     def with_use(self, at: datetime | None = None) -> Self:
         """Adds what `Budget.standing` reads. Open intervals count up to `at`, or to now."""
         now = at or timezone.now()
+        return self.counted(now, month_of(now, settings.ACCOUNTING_TIME_ZONE).start)
+
+    def counted(self, now: Any, month_start: Any) -> Self:
+        """The same, for times that may be the placeholders of a prepared query."""
         since, until = OuterRef("since"), OuterRef("until")
         holds = Hold.objects.filter(project=OuterRef("project"), is_gpu=True)
         # PostgreSQL's LEAST passes over a null, which here is an end that has not come.
         length = Least("ended_at", until) - Greatest("started_at", since)
         unit_time = models.ExpressionWrapper(length * F("units"), models.DurationField())
         budgets: Any = self.annotate(
-            counted_at=Value(now),
-            since=Coalesce("starts_at", Value(month_of(now, settings.ACCOUNTING_TIME_ZONE).start)),
-            until=Least("ends_at", Value(now)),
+            counted_at=Cast(now, models.DateTimeField()),
+            since=Coalesce("starts_at", month_start),
+            until=Least("ends_at", now),
         )
         counted: Self = budgets.annotate(
             time_used=_total(holds.during(since, until), unit_time),
@@ -106,5 +111,11 @@ def standing_of(project: Project) -> Standing | None:
     """It takes no query if the project has no budget and was read `with_status`."""
     if not hasattr(project, "budget"):
         return None
-    budget = Budget.objects.with_use().filter(project=project).order_by("pk").first()
+    now = timezone.now()
+    budget = _counted.first(project.pk, now, month_of(now, settings.ACCOUNTING_TIME_ZONE).start)
     return budget.standing if budget else None
+
+
+@prepared
+def _counted(project: int, now: datetime, month_start: datetime) -> models.QuerySet[Budget]:
+    return Budget.objects.counted(now, month_start).filter(project=project).order_by()

@@ -50,7 +50,7 @@ def workloads_on(nodes: Iterable[NodeStatus]) -> dict[str, dict[str, str]]:
     columns = {
         "id": "workload",
         "name": "workload__name",
-        "project": "workload__project__slug",
+        "project": "project__slug",
         "owner": "workload__owner__username",
         "product": "workload__product__slug",
     }

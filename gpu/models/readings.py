@@ -86,7 +86,7 @@ def save_quiet(runs: Iterable[Run]) -> None:
 
 def forget_quiet(cluster_id: int) -> None:
     """For when the cluster can no longer be measured as it was: nothing there is known idle."""
-    live = Run.objects.filter(workload__project__cluster=cluster_id, ended_at=None)
+    live = Run.objects.filter(project__cluster=cluster_id, ended_at=None)
     live.exclude(quiet_since=None).update(quiet_since=None)
 
 

@@ -7,6 +7,7 @@ from django.utils import timezone
 from gpu.backends import BACKENDS, Backend
 from gpu.backends.base import Order
 from gpu.models.encryption import decrypt
+from gpu.models.projects import Project
 from gpu.models.workloads import Workload
 from gpu.rules.controllers import CONTROLLER_KINDS
 from gpu.rules.definitions import Definition
@@ -22,6 +23,8 @@ class Run(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     workload = models.ForeignKey(Workload, models.PROTECT, related_name="runs")
+    #: Its workload's. With it, a project's recent runs are found without reading all its past.
+    project = models.ForeignKey(Project, models.PROTECT, related_name="runs", db_index=False)
     #: The definition and the product as they were at admission.
     spec = models.JSONField()
     terms = models.JSONField()
@@ -90,6 +93,7 @@ class Run(models.Model):
             models.Index(fields=["evict_at"], condition=Q(ended_at=None), name="runs_over"),
             models.Index(fields=["lease_due_at"], condition=Q(ended_at=None), name="leases_due"),
             models.Index(fields=["held_until"], name="runs_by_end"),
+            models.Index(fields=["project", "held_until"], name="runs_of_a_project"),
         ]
 
     def __str__(self) -> str:

@@ -35,10 +35,23 @@ from gpu.rules.stops import PlannedStop
 if TYPE_CHECKING:
     from gpu.models.runs import Run
 
+LISTED = [
+    *("name", "kind", "units", "state", "reason", "state_since", "queue_position"),
+    *("ahead", "expected_start", "owner__username", "product__name"),
+    *("run__evict_at", "run__expires_at", "run__reclaim_at", "run__snoozed_until"),
+    *("run__quiet_since", "run__measured_at", "run__active_at"),
+    *("project__idle_policy", "project__idle_after", "project__idle_warning"),
+    *("product__idle_policy", "product__idle_after", "product__idle_warning"),
+]
+
 
 def _flag() -> Q:
     member = Membership.objects.filter(project=OuterRef("project"), user=OuterRef("owner"))
-    gone = Q(owner__is_active=False) | Q(~Exists(member), owner__is_staff=False)
+    # Not by a join, which would stay in a count of the rows and make it read them all.
+    owner = User.objects.filter(pk=OuterRef("owner"))
+    gone = Q(Exists(owner.filter(is_active=False))) | Q(
+        ~Exists(member), ~Exists(owner.filter(is_staff=True))
+    )
     return Q(state__in=sorted(set(State) - set(FINISHED))) & gone
 
 
@@ -65,8 +78,9 @@ class WorkloadQuerySet(models.QuerySet["Workload"]):
         return self.filter(state=State.QUEUED).order_by("state_since", "id")
 
     def listed(self) -> Self:
-        shown = self.select_related("owner", "project", "product", "run").with_flags()
-        return shown.defer("run__log_tail", "run__log_marks")
+        """With just the columns that a table shows. Most of a list's time goes on its columns."""
+        shown = self.select_related("owner", "project", "product", "run")
+        return shown.only(*LISTED).with_flags()
 
     def flagged(self) -> Self:
         """Unfinished, with an owner who is disabled or has left the project."""
@@ -87,7 +101,7 @@ class Workload(models.Model):
         DOOMED = "doomed"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    project = models.ForeignKey(Project, models.PROTECT, related_name="workloads")
+    project = models.ForeignKey(Project, models.PROTECT, related_name="workloads", db_index=False)
     owner = models.ForeignKey(User, models.PROTECT, related_name="workloads", db_index=False)
     product = models.ForeignKey(Product, models.PROTECT, related_name="workloads")
     name = models.CharField(max_length=MAX_NAME)

@@ -38,8 +38,9 @@ def contention_for(product: Product, newcomer: Workload | None = None) -> Conten
     holders, waiters = [], []
     # Unseen hardware may well have room for one that has not been turned away.
     hopeful = [Reason.WAITING_FOR_GPU, *([Reason.SUBMITTING, Reason.STARTING] if capacity else [])]
-    holding = product.workloads.holding().listed().select_related("project__status")
-    holding = holding.defer("project__status__seen").order_by("run__admitted_at")
+    holding = product.workloads.holding().select_related("run", "project__status")
+    holding = holding.defer("run__log_tail", "run__log_marks", "project__status__seen")
+    holding = holding.order_by("run__admitted_at")
     near = (
         Q(project=newcomer.project) | Q(reason__in=WAITING) | Q(run__node="") if newcomer else Q()
     )

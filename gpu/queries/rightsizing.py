@@ -16,6 +16,7 @@ from gpu.models.grants import Grant
 from gpu.models.metrics_sources import MetricsSource
 from gpu.models.products import Product
 from gpu.models.readings import Reading
+from gpu.models.runs import Run
 from gpu.models.workloads import Workload
 from gpu.rules.buckets import HOUR, SIX_HOURS
 from gpu.rules.definitions import clean_definition
@@ -64,14 +65,14 @@ class Advice:
         return [*(fit for fit in self.fits[:1] if not fit.granted), *granted]
 
 
-def advise(workloads: QuerySet[Workload], clusters: QuerySet[Cluster]) -> list[Advice]:
-    """For those of `workloads`, on `clusters`, that are underused. The most wasteful is first."""
+def advise(runs: QuerySet[Run], clusters: QuerySet[Cluster]) -> list[Advice]:
+    """For each workload whose last run is among `runs` and underused, the most wasteful first."""
     now, thresholds = timezone.now(), {}
     uses: dict[UUID, Use] = {}
     for cluster in clusters.select_related("metrics_source"):
         source = getattr(cluster, "metrics_source", None) or MetricsSource()
         thresholds[cluster.pk] = source.underuse_percent
-        uses |= _underused(workloads.filter(project__cluster=cluster), source, now)
+        uses |= _underused(runs.filter(project__cluster=cluster), source, now)
     if not uses:
         return []
 
@@ -79,7 +80,8 @@ def advise(workloads: QuerySet[Workload], clusters: QuerySet[Cluster]) -> list[A
     whole_runs = Reading.objects.filter(run__in=uses, width=SIX_HOURS, of_card=False).values("run")
     rows = whole_runs.values_list("run").annotate(Max("peak_mib"), Max("peak_worker_mib"))
     peaks = {run: (gpu_mib, worker_mib) for run, gpu_mib, worker_mib in rows}
-    found = [w for w in Workload.objects.filter(run__in=uses).in_full() if _is_unchanged(w)]
+    latest = Workload.objects.filter(run__in=uses).in_full()
+    found = list(filter(_is_unchanged, latest.defer("project__cluster__status__capacity")))
     catalogs = defaultdict(list)
     for product in Product.objects.filter(cluster__in=clusters).select_related("cluster__status"):
         catalogs[product.cluster_id].append(product)
@@ -94,26 +96,25 @@ def advise(workloads: QuerySet[Workload], clusters: QuerySet[Cluster]) -> list[A
     return sorted(report, key=lambda advice: (-advice.wasted_hours, advice.workload.pk))
 
 
-def _underused(
-    workloads: QuerySet[Workload], source: MetricsSource, now: datetime
-) -> dict[UUID, Use]:
+def _underused(runs: QuerySet[Run], source: MetricsSource, now: datetime) -> dict[UUID, Use]:
     days = timedelta(days=source.underuse_days)
-    end = Coalesce("run__held_until", Value(now))
-    current = Q(run__held_until=None, run__measured_at__gte=now - _STALE)
-    candidates = workloads.filter(
-        current | Q(run__held_until__gte=now - RECENT), run__held_from__lte=end - days
+    current = Q(held_until=None, measured_at__gte=now - _STALE)
+    candidates = runs.filter(
+        current | Q(held_until__gte=now - RECENT),
+        held_from__lte=Coalesce("held_until", Value(now)) - days,
     )
     own = Reading.objects.filter(width=HOUR, of_card=False)
     before_end = days + timedelta(seconds=HOUR)
     # One busy hour rules a run out, which spares reading the rest of its hours.
     busy = own.filter(
-        run=OuterRef("run"),
-        start__gt=Coalesce(OuterRef("run__held_until"), Value(now)) - before_end,
+        run=OuterRef("pk"),
+        start__gt=Coalesce(OuterRef("held_until"), Value(now)) - before_end,
         busy_seconds__gte=HOUR * source.underuse_percent / 100,
     )
     quiet = candidates.alias(busy=Subquery(busy.values("start")[:1])).filter(busy__isnull=True)
     hours = own.filter(
-        run__in=[*quiet.values_list("run", flat=True).order_by()], start__gt=end - before_end
+        run__in=[*quiet.values_list("pk", flat=True).order_by()],
+        start__gt=Coalesce("run__held_until", Value(now)) - before_end,
     )
     sums = Sum("seconds"), Sum("busy_seconds"), Sum("memory_seconds"), Max("busy_seconds")
     uses = {
@@ -139,14 +140,13 @@ def _accounts(
         if grant.has_begun(now):
             active = grant.phase_at(now) == "active"
             granted[grant.project_id][grant.product.slug] += grant.count * active
+    meters = {
+        cluster: {p.slug: p.mechanism.meter(p.offer) for p in catalog}
+        for cluster, catalog in catalogs.items()
+    }
     return {
-        pk: Account(
-            project.mode,
-            {p.slug: p.mechanism.meter(p.offer) for p in catalogs[project.cluster_id]},
-            granted[pk],
-            picture=project.status.picture,
-        )
-        for pk, project in projects.items()
+        pk: Account(p.mode, meters[p.cluster_id], granted[pk], picture=p.status.picture)
+        for pk, p in projects.items()
     }
 
 

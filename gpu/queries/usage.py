@@ -42,10 +42,10 @@ HOURS = ("unit_hours", "gpu_hours", "unpriced_hours", "estimated_hours", "sample
 
 # Time is cut into slots at each month's start and each change of a price, so that a slot has one
 # month and one price for each product. An interval finds its slots by binary search, and prices
-# and names are joined only to the sums.
+# and names are joined only to the sums. Unless the pieces are materialised, PostgreSQL sorts them.
 _REPORT = """
 WITH cut AS NOT MATERIALIZED (SELECT %s::timestamptz[] AS edges, %s::text[] AS months),
-pieces AS (
+pieces AS MATERIALIZED (
     SELECT held.*, generate_series(
         greatest(width_bucket(started_at, edges), 1),
         least(width_bucket(ended_at, edges), cardinality(months))

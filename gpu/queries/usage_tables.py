@@ -1,7 +1,8 @@
 """What the project's and the operator's pages of usage have in common."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 from urllib.parse import urlencode
@@ -59,7 +60,22 @@ def choose_days(query: Mapping[str, Any]) -> Choice:
 def table_of(days: Days, by: Sequence[Grouping], project: Project | None = None) -> Table:
     """With no project, it is of them all. The caller has made sure of who is asking."""
     holds = Hold.objects.filter(project=project) if project else Hold.objects.all()
+    return Table(by, report(holds, by, days.start, days.end), _csv_url(days, by, project))
+
+
+def tables_of(days: Days, each: Sequence[Grouping], project: Project) -> list[Table]:
+    """One for each grouping, from a single pass over the ledger."""
+    finest, tables = table_of(days, each, project).lines, []
+    for place, by in enumerate(each):
+        parts = defaultdict(list)
+        for line in finest:
+            parts[line.keys[place]].append(line)
+        lines = [replace(total_of(parts[key]), keys=(key,)) for key in sorted(parts)]
+        tables.append(Table([by], lines, _csv_url(days, [by], project)))
+    return tables
+
+
+def _csv_url(days: Days, by: Sequence[Grouping], project: Project | None) -> str:
     query = {"from": days.start.isoformat(), "to": days.end.isoformat(), "group_by": ",".join(by)}
     query |= {"project": project.slug} if project else {}
-    csv_url = f"{reverse('api-usage-list')}?{urlencode(query)}&format=csv"
-    return Table(by, report(holds, by, days.start, days.end), csv_url)
+    return f"{reverse('api-usage-list')}?{urlencode(query)}&format=csv"

@@ -104,5 +104,5 @@ def _over_runs(window: Window, columns: list[str], statement: str, *values: Any)
     except EmptyResultSet:
         return []
     with connection.cursor() as cursor:
-        cursor.execute(f"WITH runs AS ({runs}) {statement}", [*given, *values])
+        cursor.execute(f"WITH runs AS MATERIALIZED ({runs}) {statement}", [*given, *values])
         return list(cursor.fetchall())

@@ -4,10 +4,11 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.http import HttpRequest
-from django.shortcuts import get_object_or_404
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest
 
 from gpu.models import Actor, Door, Project, Restore, User, Workload
+from gpu.models.prepared import prepared
 from gpu.rules.states import Role
 from gpu.web.tabs import tabs_around
 
@@ -28,11 +29,25 @@ def actor_of(request: HttpRequest) -> Actor:
 
 
 def find_project(request: HttpRequest, slug: str) -> Project:
-    return get_object_or_404(Project.objects.visible_to(actor_of(request)).with_status(), slug=slug)
+    if project := _project.first(slug, *actor_of(request).reach):
+        return project
+    raise Http404
 
 
 def find_workload(request: HttpRequest, pk: UUID) -> Workload:
-    return get_object_or_404(Workload.objects.visible_to(actor_of(request)).in_full(), pk=pk)
+    if workload := _workload.first(pk, *actor_of(request).reach):
+        return workload
+    raise Http404
+
+
+@prepared
+def _project(slug: str, member: int | None, only_project: int | None) -> QuerySet[Project]:
+    return Project.objects.within(member, only_project).with_status().filter(slug=slug)
+
+
+@prepared
+def _workload(pk: UUID, member: int | None, only_project: int | None) -> QuerySet[Workload]:
+    return Workload.objects.within(member, only_project).in_full().filter(pk=pk).order_by()
 
 
 def in_project(request: HttpRequest, project: Project, page: str) -> dict[str, Any]:

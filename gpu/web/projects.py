@@ -1,11 +1,12 @@
 from django.contrib.auth.decorators import login_required
 from django.core.paginator import Paginator
-from django.db.models import Count
+from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from gpu.models import Project, Workload
 from gpu.models.budgets import standing_of
+from gpu.models.prepared import prepared
 from gpu.rules.states import FINISHED
 from gpu.web.cards import cards_of
 from gpu.web.context import actor_of, find_project, in_project
@@ -37,21 +38,31 @@ def index(request: HttpRequest) -> HttpResponse:
 def overview(request: HttpRequest, slug: str) -> HttpResponse:
     project = find_project(request, slug)
     cards = cards_of(project, actor_of(request).user)
-    everything = project.workloads.listed()
-    workloads = list(everything.unfinished()[: _SHOWN + 1])
+    workloads = _current(project.pk)
     entitled = [card for card in cards if card.concerns_project]
     context = {
         "cards": entitled,
         "budget": standing_of(project),
         "other_products": len(cards) - len(entitled),
         "workloads": workloads[:_SHOWN],
-        "finished": everything.filter(state__in=FINISHED).order_by("-state_since")[:5],
+        "finished": _lately_finished(project.pk),
         "has_more": len(workloads) > _SHOWN,
         "members": project.memberships.select_related("user").order_by("user__username")[:50],
     }
     return render(
         request, "projects/overview.html", in_project(request, project, "project") | context
     )
+
+
+@prepared
+def _current(project: int) -> QuerySet[Workload]:
+    return Workload.objects.filter(project=project).unfinished().listed()[: _SHOWN + 1]
+
+
+@prepared
+def _lately_finished(project: int) -> QuerySet[Workload]:
+    finished = Workload.objects.filter(project=project, state__in=FINISHED)
+    return finished.listed().order_by("-state_since")[:5]
 
 
 @login_required

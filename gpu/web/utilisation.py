@@ -23,10 +23,10 @@ _PARTS = 25
 @login_required
 def of_project(request: HttpRequest, slug: str) -> HttpResponse:
     project, actor = find_project(request, slug), actor_of(request)
-    runs = Run.objects.filter(workload__project=project)
+    runs = Run.objects.filter(project=project)
     history = history_of(runs, period_of(request) or USUAL, "workload")
     context = in_project(request, project, "project-utilisation")
-    page = _advice(request, project.workloads.all(), Cluster.objects.filter(pk=project.cluster_id))
+    page = _advice(request, runs, Cluster.objects.filter(pk=project.cluster_id))
     context |= charts_of_many(history) | {
         "source": source_of(project.cluster_id),
         "parts": _largest(history, Workload.objects.only("name")),
@@ -43,10 +43,10 @@ def of_all(request: HttpRequest) -> HttpResponse:
     chosen = request.GET.get("cluster", "")
     everywhere = list(Cluster.objects.all())
     shown = [cluster.pk for cluster in everywhere if chosen in ("", cluster.slug)]
-    runs = Run.objects.filter(workload__project__cluster__in=shown)
-    history = history_of(runs, period_of(request) or USUAL, "workload__project")
+    runs = Run.objects.filter(project__cluster__in=shown)
+    history = history_of(runs, period_of(request) or USUAL, "project")
     sources = MetricsSource.objects.select_related("status").in_bulk()
-    page = _advice(request, Workload.objects.all(), Cluster.objects.filter(pk__in=shown))
+    page = _advice(request, runs, Cluster.objects.filter(pk__in=shown))
     context = charts_of_many(history) | {
         "clusters": [(cluster, sources.get(cluster.pk)) for cluster in everywhere],
         "chosen": chosen,
@@ -63,7 +63,7 @@ def use_of(request: HttpRequest, workload: Workload) -> dict[str, Any]:
     if not use or not use["history"].total.measured:
         return {"use": use}
     cluster = Cluster.objects.filter(pk=workload.project.cluster_id)
-    found = advise(Workload.objects.filter(pk=workload.pk), cluster)
+    found = advise(workload.runs.all(), cluster)
     return {"use": use, "advice": next(iter(found), None)}
 
 
@@ -94,10 +94,8 @@ def _wanted(request: HttpRequest, workload: Workload) -> tuple[Product, int]:
     return get_object_or_404(catalog, slug=slug), int(gpus)
 
 
-def _advice(
-    request: HttpRequest, workloads: QuerySet[Workload], clusters: QuerySet[Cluster]
-) -> Any:
-    return Paginator(advise(workloads, clusters), 20).get_page(request.GET.get("page"))
+def _advice(request: HttpRequest, runs: QuerySet[Run], clusters: QuerySet[Cluster]) -> Any:
+    return Paginator(advise(runs, clusters), 20).get_page(request.GET.get("page"))
 
 
 def _largest(history: History, rows: QuerySet[Any]) -> list[tuple[Any, Sums]]:

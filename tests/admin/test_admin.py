@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from gpu.admin.projects import MEMBER_ROWS
 from gpu.backends import BACKENDS
-from gpu.models import AuditEvent, Cluster, Grant, Product, Project, User
+from gpu.models import AuditEvent, Cluster, Grant, Membership, Product, Project, User
 from gpu.models.encryption import decrypt
 from tests.support.admin import agree, change_url, errors, filled, submit
 
@@ -68,6 +69,20 @@ def test_a_project_is_made_with_its_grants_and_members_in_one_form(cast, operato
     assert cast.launch(project="new").project.namespace == "gpu-new"
     doors = AuditEvent.objects.filter(project="new", actor="operator").values_list("action", "door")
     assert set(doors) == {(f"{row}.create", "admin") for row in ("project", "grant", "membership")}
+
+
+def test_a_large_projects_form_links_to_its_members_and_saves_without_them(cast, operator):
+    url, link = change_url(cast.project), f'href="/projects/{cast.project}/members/"'
+    assert "memberships-0-role" in operator.get(url).text
+    crowd = User.objects.bulk_create(User(username=f"u{n}") for n in range(MEMBER_ROWS))
+    Membership.objects.bulk_create(Membership(project=cast.project, user=u) for u in crowd)
+    members = cast.project.memberships.count()
+
+    page = operator.get(url).text
+    assert "memberships-0-role" not in page
+    assert link in page
+    assert submit(operator, url, name="Crowded").status_code == 302
+    assert Project.objects.get(name="Crowded").memberships.count() == members
 
 
 def test_an_inline_grant_starts_what_is_queued_and_can_be_revoked(cast, operator):

@@ -41,7 +41,7 @@ def test_a_project_with_a_history_is_refused_deletion_by_the_kinds_in_the_way(ca
     cast.launch()
     url = f"/admin/gpu/project/{cast.project.pk}/delete/"
     page = cast.browser("operator").post(url, {"post": "yes"})
-    assert sorted(page.context["protected"]) == ["Grants", "Workloads"]
+    assert sorted(page.context["protected"]) == ["Grants", "Runs", "Workloads"]
     assert Project.objects.filter(slug="lab").exists()
 
 

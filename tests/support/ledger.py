@@ -25,7 +25,13 @@ def held(cast, start, hours=None, *, who="tenant", product=None, project=None, u
         reason="requested",
     )
     run = Run.objects.create(
-        workload=workload, spec=workload.spec, terms={}, scheduling={}, types=[], ended_at=start
+        workload=workload,
+        project=workload.project,
+        spec=workload.spec,
+        terms={},
+        scheduling={},
+        types=[],
+        ended_at=start,
     )
     return Hold.objects.create(
         **parties,

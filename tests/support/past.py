@@ -100,9 +100,10 @@ _TRACES = [
 _AGE = """
 WITH aged AS (
     UPDATE gpu_run r
-    SET held_from = now() - interval '7 days' * CASE WHEN name LIKE '%%0' THEN 1 ELSE random() END
+    SET measured_at = now(),
+        held_from = now() - interval '7 days' * CASE WHEN name LIKE '%%0' THEN 1 ELSE random() END
     FROM gpu_workload w
-    WHERE w.run_id = r.id AND project_id = ANY(%(projects)s) AND state = 'running'
+    WHERE w.run_id = r.id AND w.project_id = ANY(%(projects)s) AND state = 'running'
         AND held_from >= admitted_at - interval '1 minute'
     RETURNING r.id, held_from
 ), entered AS (
@@ -110,7 +111,8 @@ WITH aged AS (
 )
 INSERT INTO past (new_run, began, ended) SELECT id, held_from, now() FROM aged
 """
-# One run in ten uses little of its GPU, and so gives right-sizing something to report.
+# One run in ten uses little of its GPU, as do the first project's live ones, so that
+# right-sizing has something to report at any size.
 _READINGS = """
 INSERT INTO gpu_reading (run_id, width, start, of_card, units, share, memory_mib, seconds,
     busy_seconds, peak_percent, memory_seconds, mib_seconds, peak_mib, peak_worker_mib)
@@ -119,7 +121,8 @@ SELECT id, %(width)s, start, false, 1, share, mib, seconds,
 FROM (
     SELECT id, began, ended, (terms->'compute_percent')::float / 100 AS share,
         (terms->'memory_mib')::float AS mib,
-        CASE WHEN hashtext(id::text) %% 10 = 0 THEN 0.06 ELSE 0.7 END AS load
+        CASE WHEN hashtext(id::text) %% 10 = 0 OR (project_id = %(first)s AND ended_at IS NULL)
+            THEN 0.06 ELSE 0.7 END AS load
     FROM past JOIN gpu_run ON id = new_run WHERE ended > now() - %(kept)s OFFSET 0
 ) AS runs,
     generate_series(
@@ -135,6 +138,7 @@ def add_past(projects, count):
     """Each project needs a member, and a workload that holds a GPU. Call it in a transaction."""
     values = {name: timedelta(days) for name, days in settings.KEEP_DAYS.items()} | {
         "projects": [project.pk for project in projects],
+        "first": projects[0].pk,
         "size": len(projects),
         "count": count,
         "before": Workload.objects.count(),
@@ -153,7 +157,7 @@ def add_past(projects, count):
             cursor.execute(statement, values)
         for width, kept in RETENTION.items():
             step = timedelta(seconds=width)
-            cursor.execute(_READINGS, {"width": width, "kept": kept, "step": step})
+            cursor.execute(_READINGS, values | {"width": width, "kept": kept, "step": step})
         cursor.execute("DROP TABLE past")
 
 

@@ -105,6 +105,7 @@ def _finished_run(model: Workload, name: str, story: Story, start: datetime, end
     return Run(
         pk=workload.run_id,
         workload=workload,
+        project_id=workload.project_id,
         is_sample=True,
         spec=workload.spec,
         terms=asdict(workload.product.offer),

@@ -735,6 +735,7 @@ CREATE TABLE public.gpu_run (
     exit_code integer,
     log_tail text NOT NULL,
     log_marks jsonb NOT NULL,
+    project_id bigint NOT NULL,
     workload_id uuid NOT NULL,
     CONSTRAINT gpu_run_lease_check CHECK ((lease >= 0)),
     CONSTRAINT gpu_run_snoozes_check CHECK ((snoozes >= 0))
@@ -990,94 +991,94 @@ COPY public.auth_permission (id, name, content_type_id, codename) FROM stdin;
 18	Can change project	5	change_project
 19	Can delete project	5	delete_project
 20	Can view project	5	view_project
-21	Can add run	6	add_run
-22	Can change run	6	change_run
-23	Can delete run	6	delete_run
-24	Can view run	6	view_run
-25	Can add workload	7	add_workload
-26	Can change workload	7	change_workload
-27	Can delete workload	7	delete_workload
-28	Can view workload	7	view_workload
-29	Can add upload	8	add_upload
-30	Can change upload	8	change_upload
-31	Can delete upload	8	delete_upload
-32	Can view upload	8	view_upload
-33	Can add audit event	9	add_auditevent
-34	Can change audit event	9	change_auditevent
-35	Can delete audit event	9	delete_auditevent
-36	Can view audit event	9	view_auditevent
-37	Can add cluster status	10	add_clusterstatus
-38	Can change cluster status	10	change_clusterstatus
-39	Can delete cluster status	10	delete_clusterstatus
-40	Can view cluster status	10	view_clusterstatus
-41	Can add marker	11	add_marker
-42	Can change marker	11	change_marker
-43	Can delete marker	11	delete_marker
-44	Can view marker	11	view_marker
-45	Can add metrics source	12	add_metricssource
-46	Can change metrics source	12	change_metricssource
-47	Can delete metrics source	12	delete_metricssource
-48	Can view metrics source	12	view_metricssource
-49	Can add namespace status	13	add_namespacestatus
-50	Can change namespace status	13	change_namespacestatus
-51	Can delete namespace status	13	delete_namespacestatus
-52	Can view namespace status	13	view_namespacestatus
-53	Can add member	14	add_membership
-54	Can change member	14	change_membership
-55	Can delete member	14	delete_membership
-56	Can view member	14	view_membership
-57	Can add group role	15	add_grouprole
-58	Can change group role	15	change_grouprole
-59	Can delete group role	15	delete_grouprole
-60	Can view group role	15	view_grouprole
-61	Can add exclusion	16	add_exclusion
-62	Can change exclusion	16	change_exclusion
-63	Can delete exclusion	16	delete_exclusion
-64	Can view exclusion	16	view_exclusion
-65	Can add budget	17	add_budget
-66	Can change budget	17	change_budget
-67	Can delete budget	17	delete_budget
-68	Can view budget	17	view_budget
-69	Can add API token	18	add_apitoken
-70	Can change API token	18	change_apitoken
-71	Can delete API token	18	delete_apitoken
-72	Can view API token	18	view_apitoken
-73	Can add node status	19	add_nodestatus
-74	Can change node status	19	change_nodestatus
-75	Can delete node status	19	delete_nodestatus
-76	Can view node status	19	view_nodestatus
-77	Can add notice	20	add_notice
-78	Can change notice	20	change_notice
-79	Can delete notice	20	delete_notice
-80	Can view notice	20	view_notice
-81	Can add notification	21	add_notification
-82	Can change notification	21	change_notification
-83	Can delete notification	21	delete_notification
-84	Can view notification	21	view_notification
-85	Can add product	22	add_product
-86	Can change product	22	change_product
-87	Can delete product	22	delete_product
-88	Can view product	22	view_product
-89	Can add price	23	add_price
-90	Can change price	23	change_price
-91	Can delete price	23	delete_price
-92	Can view price	23	view_price
-93	Can add member cap	24	add_membercap
-94	Can change member cap	24	change_membercap
-95	Can delete member cap	24	delete_membercap
-96	Can view member cap	24	view_membercap
-97	Can add grant	25	add_grant
-98	Can change grant	25	change_grant
-99	Can delete grant	25	delete_grant
-100	Can view grant	25	view_grant
-101	Can add ready image	26	add_readyimage
-102	Can change ready image	26	change_readyimage
-103	Can delete ready image	26	delete_readyimage
-104	Can view ready image	26	view_readyimage
-105	Can add restore	27	add_restore
-106	Can change restore	27	change_restore
-107	Can delete restore	27	delete_restore
-108	Can view restore	27	view_restore
+21	Can add workload	6	add_workload
+22	Can change workload	6	change_workload
+23	Can delete workload	6	delete_workload
+24	Can view workload	6	view_workload
+25	Can add upload	7	add_upload
+26	Can change upload	7	change_upload
+27	Can delete upload	7	delete_upload
+28	Can view upload	7	view_upload
+29	Can add audit event	8	add_auditevent
+30	Can change audit event	8	change_auditevent
+31	Can delete audit event	8	delete_auditevent
+32	Can view audit event	8	view_auditevent
+33	Can add cluster status	9	add_clusterstatus
+34	Can change cluster status	9	change_clusterstatus
+35	Can delete cluster status	9	delete_clusterstatus
+36	Can view cluster status	9	view_clusterstatus
+37	Can add marker	10	add_marker
+38	Can change marker	10	change_marker
+39	Can delete marker	10	delete_marker
+40	Can view marker	10	view_marker
+41	Can add metrics source	11	add_metricssource
+42	Can change metrics source	11	change_metricssource
+43	Can delete metrics source	11	delete_metricssource
+44	Can view metrics source	11	view_metricssource
+45	Can add namespace status	12	add_namespacestatus
+46	Can change namespace status	12	change_namespacestatus
+47	Can delete namespace status	12	delete_namespacestatus
+48	Can view namespace status	12	view_namespacestatus
+49	Can add member	13	add_membership
+50	Can change member	13	change_membership
+51	Can delete member	13	delete_membership
+52	Can view member	13	view_membership
+53	Can add group role	14	add_grouprole
+54	Can change group role	14	change_grouprole
+55	Can delete group role	14	delete_grouprole
+56	Can view group role	14	view_grouprole
+57	Can add exclusion	15	add_exclusion
+58	Can change exclusion	15	change_exclusion
+59	Can delete exclusion	15	delete_exclusion
+60	Can view exclusion	15	view_exclusion
+61	Can add budget	16	add_budget
+62	Can change budget	16	change_budget
+63	Can delete budget	16	delete_budget
+64	Can view budget	16	view_budget
+65	Can add API token	17	add_apitoken
+66	Can change API token	17	change_apitoken
+67	Can delete API token	17	delete_apitoken
+68	Can view API token	17	view_apitoken
+69	Can add node status	18	add_nodestatus
+70	Can change node status	18	change_nodestatus
+71	Can delete node status	18	delete_nodestatus
+72	Can view node status	18	view_nodestatus
+73	Can add notice	19	add_notice
+74	Can change notice	19	change_notice
+75	Can delete notice	19	delete_notice
+76	Can view notice	19	view_notice
+77	Can add notification	20	add_notification
+78	Can change notification	20	change_notification
+79	Can delete notification	20	delete_notification
+80	Can view notification	20	view_notification
+81	Can add product	21	add_product
+82	Can change product	21	change_product
+83	Can delete product	21	delete_product
+84	Can view product	21	view_product
+85	Can add price	22	add_price
+86	Can change price	22	change_price
+87	Can delete price	22	delete_price
+88	Can view price	22	view_price
+89	Can add member cap	23	add_membercap
+90	Can change member cap	23	change_membercap
+91	Can delete member cap	23	delete_membercap
+92	Can view member cap	23	view_membercap
+93	Can add grant	24	add_grant
+94	Can change grant	24	change_grant
+95	Can delete grant	24	delete_grant
+96	Can view grant	24	view_grant
+97	Can add ready image	25	add_readyimage
+98	Can change ready image	25	change_readyimage
+99	Can delete ready image	25	delete_readyimage
+100	Can view ready image	25	view_readyimage
+101	Can add restore	26	add_restore
+102	Can change restore	26	change_restore
+103	Can delete restore	26	delete_restore
+104	Can view restore	26	view_restore
+105	Can add run	27	add_run
+106	Can change run	27	change_run
+107	Can delete run	27	delete_run
+108	Can view run	27	view_run
 109	Can add reading	28	add_reading
 110	Can change reading	28	change_reading
 111	Can delete reading	28	delete_reading
@@ -1168,7 +1169,7 @@ COPY public.auth_permission (id, name, content_type_id, codename) FROM stdin;
 196	Can view social application token	49	view_socialtoken
 \.
 COPY public.django_admin_log (id, action_time, object_id, object_repr, action_flag, change_message, content_type_id, user_id) FROM stdin;
-1	2026-12-25 17:56:52.496177+00	1	vision in vision	2	[{"changed": {"fields": ["Role"]}}]	15	1
+1	2026-12-26 09:09:30.655029+00	1	vision in vision	2	[{"changed": {"fields": ["Role"]}}]	14	1
 \.
 COPY public.django_content_type (id, app_label, model) FROM stdin;
 1	gpu	user
@@ -1176,28 +1177,28 @@ COPY public.django_content_type (id, app_label, model) FROM stdin;
 3	gpu	installation
 4	gpu	lineage
 5	gpu	project
-6	gpu	run
-7	gpu	workload
-8	gpu	upload
-9	gpu	auditevent
-10	gpu	clusterstatus
-11	gpu	marker
-12	gpu	metricssource
-13	gpu	namespacestatus
-14	gpu	membership
-15	gpu	grouprole
-16	gpu	exclusion
-17	gpu	budget
-18	gpu	apitoken
-19	gpu	nodestatus
-20	gpu	notice
-21	gpu	notification
-22	gpu	product
-23	gpu	price
-24	gpu	membercap
-25	gpu	grant
-26	gpu	readyimage
-27	gpu	restore
+6	gpu	workload
+7	gpu	upload
+8	gpu	auditevent
+9	gpu	clusterstatus
+10	gpu	marker
+11	gpu	metricssource
+12	gpu	namespacestatus
+13	gpu	membership
+14	gpu	grouprole
+15	gpu	exclusion
+16	gpu	budget
+17	gpu	apitoken
+18	gpu	nodestatus
+19	gpu	notice
+20	gpu	notification
+21	gpu	product
+22	gpu	price
+23	gpu	membercap
+24	gpu	grant
+25	gpu	readyimage
+26	gpu	restore
+27	gpu	run
 28	gpu	reading
 29	gpu	hold
 30	gpu	secret
@@ -1222,194 +1223,194 @@ COPY public.django_content_type (id, app_label, model) FROM stdin;
 49	socialaccount	socialtoken
 \.
 COPY public.django_migrations (id, app, name, applied) FROM stdin;
-1	sessions	0001_initial	2026-12-25 17:56:15.132762+00
-2	contenttypes	0001_initial	2026-12-25 17:56:15.147046+00
-3	contenttypes	0002_remove_content_type_name	2026-12-25 17:56:15.163428+00
-4	auth	0001_initial	2026-12-25 17:56:15.2206+00
-5	auth	0002_alter_permission_name_max_length	2026-12-25 17:56:15.233383+00
-6	auth	0003_alter_user_email_max_length	2026-12-25 17:56:15.246193+00
-7	auth	0004_alter_user_username_opts	2026-12-25 17:56:15.261767+00
-8	auth	0005_alter_user_last_login_null	2026-12-25 17:56:15.282231+00
-9	auth	0006_require_contenttypes_0002	2026-12-25 17:56:15.285728+00
-10	auth	0007_alter_validators_add_error_messages	2026-12-25 17:56:15.29776+00
-11	auth	0008_alter_user_username_max_length	2026-12-25 17:56:15.309982+00
-12	auth	0009_alter_user_last_name_max_length	2026-12-25 17:56:15.320898+00
-13	auth	0010_alter_group_name_max_length	2026-12-25 17:56:15.334078+00
-14	auth	0011_update_proxy_permissions	2026-12-25 17:56:15.346983+00
-15	auth	0012_alter_user_first_name_max_length	2026-12-25 17:56:15.356983+00
-16	gpu	0001_initial	2026-12-25 17:56:22.406159+00
-17	account	0001_initial	2026-12-25 17:56:22.921305+00
-18	account	0002_email_max_length	2026-12-25 17:56:22.962501+00
-19	account	0003_alter_emailaddress_create_unique_verified_email	2026-12-25 17:56:23.04203+00
-20	account	0004_alter_emailaddress_drop_unique_email	2026-12-25 17:56:23.103483+00
-21	account	0005_emailaddress_idx_upper_email	2026-12-25 17:56:23.143726+00
-22	account	0006_emailaddress_lower	2026-12-25 17:56:23.219382+00
-23	account	0007_emailaddress_idx_email	2026-12-25 17:56:23.310931+00
-24	account	0008_emailaddress_unique_primary_email_fixup	2026-12-25 17:56:23.391262+00
-25	account	0009_emailaddress_unique_primary_email	2026-12-25 17:56:23.444021+00
-26	admin	0001_initial	2026-12-25 17:56:23.54221+00
-27	admin	0002_logentry_remove_auto_add	2026-12-25 17:56:23.586298+00
-28	admin	0003_logentry_add_action_flag_choices	2026-12-25 17:56:23.633688+00
-29	gpu	0002_installation_id	2026-12-25 17:56:23.713101+00
-30	socialaccount	0001_initial	2026-12-25 17:56:23.970072+00
-31	socialaccount	0002_token_max_lengths	2026-12-25 17:56:24.05915+00
-32	socialaccount	0003_extra_data_default_dict	2026-12-25 17:56:24.115827+00
-33	socialaccount	0004_app_provider_id_settings	2026-12-25 17:56:24.566905+00
-34	socialaccount	0005_socialtoken_nullable_app	2026-12-25 17:56:24.666622+00
-35	socialaccount	0006_alter_socialaccount_extra_data	2026-12-25 17:56:24.718299+00
+1	sessions	0001_initial	2026-12-26 09:09:10.852214+00
+2	contenttypes	0001_initial	2026-12-26 09:09:10.856866+00
+3	contenttypes	0002_remove_content_type_name	2026-12-26 09:09:10.861338+00
+4	auth	0001_initial	2026-12-26 09:09:10.880323+00
+5	auth	0002_alter_permission_name_max_length	2026-12-26 09:09:10.884514+00
+6	auth	0003_alter_user_email_max_length	2026-12-26 09:09:10.888318+00
+7	auth	0004_alter_user_username_opts	2026-12-26 09:09:10.892915+00
+8	auth	0005_alter_user_last_login_null	2026-12-26 09:09:10.897019+00
+9	auth	0006_require_contenttypes_0002	2026-12-26 09:09:10.897878+00
+10	auth	0007_alter_validators_add_error_messages	2026-12-26 09:09:10.901428+00
+11	auth	0008_alter_user_username_max_length	2026-12-26 09:09:10.905128+00
+12	auth	0009_alter_user_last_name_max_length	2026-12-26 09:09:10.908878+00
+13	auth	0010_alter_group_name_max_length	2026-12-26 09:09:10.913147+00
+14	auth	0011_update_proxy_permissions	2026-12-26 09:09:10.917044+00
+15	auth	0012_alter_user_first_name_max_length	2026-12-26 09:09:10.920756+00
+16	gpu	0001_initial	2026-12-26 09:09:14.72446+00
+17	account	0001_initial	2026-12-26 09:09:14.807769+00
+18	account	0002_email_max_length	2026-12-26 09:09:14.830761+00
+19	account	0003_alter_emailaddress_create_unique_verified_email	2026-12-26 09:09:14.873522+00
+20	account	0004_alter_emailaddress_drop_unique_email	2026-12-26 09:09:14.899568+00
+21	account	0005_emailaddress_idx_upper_email	2026-12-26 09:09:14.923929+00
+22	account	0006_emailaddress_lower	2026-12-26 09:09:14.970157+00
+23	account	0007_emailaddress_idx_email	2026-12-26 09:09:15.014079+00
+24	account	0008_emailaddress_unique_primary_email_fixup	2026-12-26 09:09:15.05666+00
+25	account	0009_emailaddress_unique_primary_email	2026-12-26 09:09:15.080129+00
+26	admin	0001_initial	2026-12-26 09:09:15.122542+00
+27	admin	0002_logentry_remove_auto_add	2026-12-26 09:09:15.147341+00
+28	admin	0003_logentry_add_action_flag_choices	2026-12-26 09:09:15.167709+00
+29	gpu	0002_installation_id	2026-12-26 09:09:15.20748+00
+30	socialaccount	0001_initial	2026-12-26 09:09:15.481139+00
+31	socialaccount	0002_token_max_lengths	2026-12-26 09:09:15.51721+00
+32	socialaccount	0003_extra_data_default_dict	2026-12-26 09:09:15.53823+00
+33	socialaccount	0004_app_provider_id_settings	2026-12-26 09:09:15.573581+00
+34	socialaccount	0005_socialtoken_nullable_app	2026-12-26 09:09:15.618902+00
+35	socialaccount	0006_alter_socialaccount_extra_data	2026-12-26 09:09:15.642235+00
 \.
 COPY public.django_session (session_key, session_data, expire_date) FROM stdin;
-jrclrbcz2zhp2cxk12rnthi2ivzaq9gm	.eJxVjMEKwyAQRP_FcwlmxXTtrf0RWVcXQ4OBqqfQf29ScmhPw8ybmU156i37XtPLz1HdFKjLbxaIn6kcgJbliAdiXntpw7dz4jrcd5dKm5navJbHufq7ylTz_uPsCM6I0SgjTuSQ0CZEjTEmmpxY5nANxjgwFiJEbWWXiUWiBiGt3h-mxDxV:1xh9XA:BiyTeMRtpEgfVoQMGmYVVrWTyejlOU4FgCZgK61_WFY	2027-01-08 17:56:52.135161+00
-qfyc7388dgu8l45jjkuj4gmkenq4nvop	.eJxVjMEOgyAQRP-Fc2PKiqC91R8hy7IbSA0mFU5N_73aeGiP82bmvZTHVpNvGz99juqmtLr8soD04HIUuCwH7pBobaV2381Zb919T1xqJqx5LfP5-lMl3NLuccx6AEsY-uCc9DRSZOCJbCA2E0KUqMFcBUDLiD2AGHFgtRU3RHTq_QHi2T0G:1xh9XA:jIQQsg063HLwf2Kg7ODHGdqyRuorZu2W98F7ibVeLfQ	2027-01-08 17:56:52.20396+00
+faptu82hbyum6l7pcl6f93c1pcbyeuno	.eJxVjcsOwiAQRf-FtWl4FAru9EfIMAOB2NDEwsr471LThS7v69wX89Bb9n2PT1-IXZlkl18vAD5iPQJY18OeAHHrtU3fzhnv022oWFtBaGWr93P1h8qw58ExWszSOW1nCaTAIDekheOkuCUQhoTQixU6AJmEixsXTqGaHdch8YTs_QGQwTvg:1xhNmM:AJ8zPxvDydM3CTqFUaBbvlsTs_UvmVcMPtDol4Gvpv8	2027-01-09 09:09:30.502041+00
+7lhsijqvaaklxsigiiz1hymm3w9z8wex	.eJxVjMsOwiAURP-FtWl4P9zpj5DLBQKxoYnAyvjvtqYLXc6ZmfMiHuYofvb09DWSK2Hk8ssC4CO1o4B1PfACiNtsY_luzrovtz2lNirCqFu7n68_VYFedg_mgIwZTFZISkFpmyQoRM1EsBkgR80SjdRyi8FRYRQN0nFg0oIzkpP3B85DPDM:1xhNmM:mv1nV9O9hLd7_7jtsqPpEphZUR4iia7xYjQ_judjg7U	2027-01-09 09:09:30.528855+00
 \.
 COPY public.gpu_apitoken (id, name, digest, hint, read_only, created_at, expires_at, last_used_at, user_id, project_id) FROM stdin;
-3	Demo	8a9b74e8ee60c9e399264d50b019f730164c0c8463fba2542f06966277cbeb19	gpup_-Qro	f	2026-12-25 17:56:29.924021+00	2027-12-26 17:56:29.91638+00	\N	3	\N
-4	Demo	4a8474b99de8d302f2cc3911cae49d77b67cb71721760a6037900265ae496ea6	gpup_z7pK	f	2026-12-25 17:56:30.523286+00	2027-12-26 17:56:30.518648+00	\N	4	\N
-1	Demo	621df83cba1765c41ab33fb113219632268984d8233a1d4833aa0457392a620b	gpup_g5r2	f	2026-12-25 17:56:28.691604+00	2027-12-26 17:56:28.682998+00	2026-12-25 17:56:40.163268+00	1	\N
-2	Demo	9616ac851f6229c6a443133e5c4e194cc678018149c86bd4bdf655615397a897	gpup_x7pu	f	2026-12-25 17:56:29.321203+00	2027-12-26 17:56:29.315197+00	2026-12-25 17:56:41.306378+00	2	\N
-5	ci	c3faf94770bfd5adaf4830dd3b7fa8be67f1b5169835a20a992e0f6c431e6497	gpup_1j57	f	2026-12-25 17:56:51.979084+00	2027-03-25 17:56:51.97269+00	\N	5	1
+3	Demo	6c458ca0223864d7ef030c45fea6112de0fcd40429fd1d71d5e8d88763140804	gpup_WVMg	f	2026-12-26 09:09:18.146554+00	2027-12-27 09:09:18.144238+00	\N	3	\N
+4	Demo	7149c3fd22f865ec7fd67b547c9a44ce1428badb2117f96b3fa72db11cd07515	gpup_ePr3	f	2026-12-26 09:09:18.475902+00	2027-12-27 09:09:18.472957+00	\N	4	\N
+1	Demo	9c2c01d03e5bb17f57a7b752859896d54c53ad18c3fce2fd1d5c0f8d8790d5e2	gpup_u_PK	f	2026-12-26 09:09:17.484605+00	2027-12-27 09:09:17.481253+00	2026-12-26 09:09:23.673139+00	1	\N
+2	Demo	02ab7d56efb761fb9e806b817524a07782d584d7d0371bc6f7e4c055c0fba1b0	gpup_EKwz	f	2026-12-26 09:09:17.821327+00	2027-12-27 09:09:17.819062+00	2026-12-26 09:09:24.270979+00	2	\N
+5	ci	bf7fd643788b9ff6a5d49ec83310680b18ff6eabbf6804e1856d69b8598bc89e	gpup_2LfE	f	2026-12-26 09:09:30.416101+00	2027-03-26 09:09:30.412833+00	\N	5	1
 \.
 COPY public.gpu_apppass (id, digest, challenge, path, ticket_expires_at, session_id, workload_id) FROM stdin;
-1	8f42afa9dd3155b3dd494036675826f9da8317bd4ac0c3c74bc0c6144625e8bc	0000000000000000000000000000000000000000000000000000000000000000	/	2026-12-25 17:57:52.173552+00	jrclrbcz2zhp2cxk12rnthi2ivzaq9gm	6098d6ba-aa88-488e-9dbe-b066ba4a9651
+1	845f4031a9bf9c4fccb1c4c510fc7a318a94708a72fa92210512b11dee2f4367	0000000000000000000000000000000000000000000000000000000000000000	/	2026-12-26 09:10:30.516118+00	faptu82hbyum6l7pcl6f93c1pcbyeuno	1769dd8a-5e29-4230-9e52-6e77ef092aa0
 \.
 COPY public.gpu_auditevent (id, at, actor, door, action, project, target, before, data) FROM stdin;
-1	2026-12-25 17:56:28.662489+00	the portal	system	user.create		operator	{}	{"email": "", "identity": "", "is_staff": true, "password": "(hidden)", "robot_of": null, "username": "operator", "is_active": true, "last_name": "", "first_name": "", "last_login": null, "date_joined": "2026-12-25T17:56:28.047Z", "is_superuser": true, "staff_set_by": "hand", "provider_groups": []}
-2	2026-12-25 17:56:28.694155+00	operator	system	apitoken.create		Demo	{}	{"hint": "(hidden)", "name": "Demo", "user": "operator", "digest": "(hidden)", "project": null, "read_only": false, "created_at": "2026-12-25T17:56:28.691Z", "expires_at": "2027-12-26T17:56:28.682Z", "last_used_at": null}
-3	2026-12-25 17:56:29.306435+00	the portal	system	user.create		tenant	{}	{"email": "", "identity": "", "is_staff": false, "password": "(hidden)", "robot_of": null, "username": "tenant", "is_active": true, "last_name": "", "first_name": "", "last_login": null, "date_joined": "2026-12-25T17:56:28.708Z", "is_superuser": false, "staff_set_by": "", "provider_groups": []}
-4	2026-12-25 17:56:29.32292+00	tenant	system	apitoken.create		Demo	{}	{"hint": "(hidden)", "name": "Demo", "user": "tenant", "digest": "(hidden)", "project": null, "read_only": false, "created_at": "2026-12-25T17:56:29.321Z", "expires_at": "2027-12-26T17:56:29.315Z", "last_used_at": null}
-5	2026-12-25 17:56:29.906456+00	the portal	system	user.create		teammate	{}	{"email": "", "identity": "", "is_staff": false, "password": "(hidden)", "robot_of": null, "username": "teammate", "is_active": true, "last_name": "", "first_name": "", "last_login": null, "date_joined": "2026-12-25T17:56:29.328Z", "is_superuser": false, "staff_set_by": "", "provider_groups": []}
-6	2026-12-25 17:56:29.925966+00	teammate	system	apitoken.create		Demo	{}	{"hint": "(hidden)", "name": "Demo", "user": "teammate", "digest": "(hidden)", "project": null, "read_only": false, "created_at": "2026-12-25T17:56:29.924Z", "expires_at": "2027-12-26T17:56:29.916Z", "last_used_at": null}
-7	2026-12-25 17:56:30.510832+00	the portal	system	user.create		outsider	{}	{"email": "", "identity": "", "is_staff": false, "password": "(hidden)", "robot_of": null, "username": "outsider", "is_active": true, "last_name": "", "first_name": "", "last_login": null, "date_joined": "2026-12-25T17:56:29.931Z", "is_superuser": false, "staff_set_by": "", "provider_groups": []}
-8	2026-12-25 17:56:30.524522+00	outsider	system	apitoken.create		Demo	{}	{"hint": "(hidden)", "name": "Demo", "user": "outsider", "digest": "(hidden)", "project": null, "read_only": false, "created_at": "2026-12-25T17:56:30.523Z", "expires_at": "2027-12-26T17:56:30.518Z", "last_used_at": null}
-9	2026-12-25 17:56:30.700607+00	the portal	system	cluster.create		sandbox	{}	{"name": "Sandbox", "slug": "sandbox", "access": "stored", "server": "https://127.0.0.1:43879", "contact": "the operator", "context": "", "home_size": "10Gi", "quota_mode": "managed", "direct_pods": false, "grant_grace": "P0DT01H00M00S", "pause_message": "", "storage_class": "", "ca_certificate": "-----BEGIN CERTIFICATE-----\\nMIIBlDCCATugAwIBAgIUKEZ+W2I9YrilEZK2YXrzUxTQy48wCgYIKoZIzj0EAwIw\\nJzElMCMGA1UEAwwcR1BVIFBvcnRhbCBzYW5kYm94IGF1dGhvcml0eTAeFw0yNjEy\\nMjQxNzU2MTFaFw0zNjEyMjIxNzU2MTFaMCcxJTAjBgNVBAMMHEdQVSBQb3J0YWwg\\nc2FuZGJveCBhdXRob3JpdHkwWTATBgcqhkjOPQIBBggqhkjOPQMBBwNCAAS8F13H\\nd2Umkokdx5Qa6+CFIckHTD9SfuIiXGUEipoFdxzw4Cl9Pkh6hZCl8LMMjvVxJvbB\\nDbIN21rSCFIZydJvo0UwQzAdBgNVHQ4EFgQUkkxcFteTrmyTNtBrtz4GsMZMI4Iw\\nEgYDVR0TAQH/BAgwBgEB/wIBADAOBgNVHQ8BAf8EBAMCAgQwCgYIKoZIzj0EAwID\\nRwAwRAIgJ8y+S5CexasEpjSGdwTjC5O4mFawonkEfjcpjTpt6S4CIGQyVT9ArQ3t\\n1fDJ+p9BKuYSCJdUSsbdGX8Vsud6384w\\n-----END CERTIFICATE-----", "trouble_timeout": "P0DT00H30M00S", "namespace_prefix": "gpu-", "storage_allowance": "200Gi", "sealed_credentials": "(hidden)", "shared_storage_class": "standard"}
-61	2026-12-25 17:56:43.38946+00	tenant	api	workload.launch	vision	pending	{}	{"id": "47cc4f73-7dcd-4f5b-81b9-08cfba4a18d1", "product": "cpu"}
-10	2026-12-25 17:56:30.741838+00	the portal	system	product.create		v100-shared-8g	{}	{"name": "V100 slice, 8 GiB", "slug": "v100-shared-8g", "backend": "shared_slice", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Inference, notebooks, small training runs and batch scoring.", "settings": {"profile": "nvidia-v100-hami", "device_class": "kube-dc-nvidia-v100-shared-8g", "product_name": "Tesla V100-PCIE-32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 8192, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 25}
-11	2026-12-25 17:56:30.768513+00	the portal	system	product.create		a100-80g	{}	{"name": "A100, 80 GiB", "slug": "a100-80g", "backend": "whole", "cluster": "sandbox", "enabled": true, "max_cpu": "48", "good_for": "Training large models.", "settings": {"per_node": 4, "resource": "nvidia.com/gpu", "on_demand": false, "scheduler": "gpu-binpack", "node_labels": {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}}, "gpu_model": "NVIDIA A100 SXM4", "max_lease": null, "idle_after": null, "max_memory": "384Gi", "memory_mib": 81920, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 100}
-12	2026-12-25 17:56:30.792626+00	the portal	system	product.create		l4-24g	{}	{"name": "L4, 24 GiB", "slug": "l4-24g", "backend": "whole", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Serving models, and video.", "settings": {"per_node": 2, "resource": "nvidia.com/gpu", "on_demand": true, "scheduler": "", "node_labels": {"cfke.io/provider": "GCP", "cfke.io/accelerator-name": "L4"}}, "gpu_model": "NVIDIA L4", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 24576, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 100}
-13	2026-12-25 17:56:30.814837+00	the portal	system	product.create		mi300x	{}	{"name": "MI300X, 192 GiB", "slug": "mi300x", "backend": "whole", "cluster": "sandbox", "enabled": true, "max_cpu": "48", "good_for": "Models that do not fit on any other single card.", "settings": {"per_node": 8, "resource": "amd.com/gpu", "on_demand": false, "scheduler": "", "node_labels": {"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM"}}, "gpu_model": "AMD Instinct MI300X", "max_lease": null, "idle_after": null, "max_memory": "384Gi", "memory_mib": 196608, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 100}
-26	2026-12-25 17:56:31.059121+00	the portal	system	readyimage.change		PyTorch 2.5	{}	{"products": ["a100-80g", "a100-mig-1g", "a30-cce-2g", "h100-dra", "l4-24g", "t4-mps", "t4-timeslice", "v100-shared-8g", "v100-vm"]}
-65	2026-12-25 17:56:46.047964+00	tenant	api	workload.stop	vision	stopped	{}	{"id": "eea0f64f-82e9-4082-a2b8-8d20361adcf8", "why": "requested"}
-14	2026-12-25 17:56:30.843404+00	the portal	system	product.create		h100-dra	{}	{"name": "H100, 80 GB", "slug": "h100-dra", "backend": "dra", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "The fastest training, and FP8.", "settings": {"taint": "nvidia.com/gpu", "driver": "gpu.nvidia.com", "boundary": "none", "capacity": {}, "per_node": 2, "own_class": true, "scheduler": "", "attributes": {"type": "gpu", "productName": "NVIDIA H100 80GB HBM3"}, "device_class": "h100-dra"}, "gpu_model": "NVIDIA H100", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 81559, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 100}
-15	2026-12-25 17:56:30.876456+00	the portal	system	product.create		a100-mig-1g	{}	{"name": "A100 partition, 10 GB", "slug": "a100-mig-1g", "backend": "mig", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Small services that need steady speed.", "settings": {"profile": "1g.10gb", "strategy": "mixed", "on_demand": false, "scheduler": "", "node_labels": {"nvidia.com/mig-1g.10gb.product": "NVIDIA-A100-SXM4-80GB-MIG-1g.10gb"}}, "gpu_model": "NVIDIA A100 SXM4", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 9728, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 14}
-16	2026-12-25 17:56:30.910627+00	the portal	system	product.create		t4-timeslice	{}	{"name": "T4, taking turns", "slug": "t4-timeslice", "backend": "time_slicing", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Trying things out.", "settings": {"replicas": 4, "resource": "nvidia.com/gpu", "on_demand": false, "scheduler": "", "node_labels": {"nvidia.com/gpu.product": "Tesla-T4-SHARED"}, "card_memory_mib": 15360}, "gpu_model": "NVIDIA Tesla T4", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 15360, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 25}
-17	2026-12-25 17:56:30.937187+00	the portal	system	product.create		t4-mps	{}	{"name": "T4, quarter share", "slug": "t4-mps", "backend": "mps", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Inference with small batches.", "settings": {"replicas": 4, "resource": "nvidia.com/gpu.shared", "on_demand": false, "scheduler": "", "node_labels": {"nvidia.com/gpu.product": "Tesla-T4"}, "card_memory_mib": 15360}, "gpu_model": "NVIDIA Tesla T4", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 3840, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 25}
-27	2026-12-25 17:56:31.066087+00	the portal	system	readyimage.create		PyTorch 2.5	{}	{"kind": "job", "name": "PyTorch 2.5", "port": null, "image": "pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime", "command": "nvidia-smi", "position": 100, "health_path": ""}
-18	2026-12-25 17:56:30.960131+00	the portal	system	product.create		a30-cce-2g	{}	{"name": "A30 slice, 2 GiB", "slug": "a30-cce-2g", "backend": "cce", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Very small models.", "settings": {"node_labels": {"accelerator": "nvidia-a30"}, "card_memory_mib": 24258}, "gpu_model": "NVIDIA A30", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 2048, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 100}
-19	2026-12-25 17:56:30.98367+00	the portal	system	product.create		v100-vm	{}	{"name": "V100 virtual machine", "slug": "v100-vm", "backend": "vm", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Work that must not share silicon, or needs its own kernel or driver.", "settings": {"login": "ubuntu", "kube_dc": true, "profile": "nvidia-v100-passthrough", "disk_gib": 50, "per_node": 2, "device_name": "nvidia.com/GV100GL_TESLA_V100_PCIE_32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 32768, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 100}
-20	2026-12-25 17:56:31.00242+00	the portal	system	product.create		cpu	{}	{"name": "CPU only", "slug": "cpu", "backend": "cpu", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Preparing data, and fetching results.", "settings": {"scheduler": "", "node_labels": {}}, "gpu_model": "None", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 0, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 0}
-21	2026-12-25 17:56:31.016018+00	the portal	system	readyimage.create		CUDA 12.4	{}	{"kind": "service", "name": "CUDA 12.4", "port": null, "image": "nvidia/cuda:12.4.1-base-ubuntu22.04", "command": "nvidia-smi; sleep infinity", "position": 100, "health_path": ""}
-22	2026-12-25 17:56:31.028414+00	the portal	system	readyimage.change		CUDA 12.4	{}	{"products": ["a100-80g", "a100-mig-1g", "a30-cce-2g", "h100-dra", "l4-24g", "t4-mps", "t4-timeslice", "v100-shared-8g", "v100-vm"]}
-23	2026-12-25 17:56:31.035848+00	the portal	system	readyimage.create		CUDA 12.4	{}	{"kind": "job", "name": "CUDA 12.4", "port": null, "image": "nvidia/cuda:12.4.1-base-ubuntu22.04", "command": "nvidia-smi", "position": 100, "health_path": ""}
-24	2026-12-25 17:56:31.043934+00	the portal	system	readyimage.change		CUDA 12.4	{}	{"products": ["a100-80g", "a100-mig-1g", "a30-cce-2g", "h100-dra", "l4-24g", "t4-mps", "t4-timeslice", "v100-shared-8g", "v100-vm"]}
-25	2026-12-25 17:56:31.051299+00	the portal	system	readyimage.create		PyTorch 2.5	{}	{"kind": "service", "name": "PyTorch 2.5", "port": null, "image": "pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime", "command": "nvidia-smi; sleep infinity", "position": 100, "health_path": ""}
-28	2026-12-25 17:56:31.073839+00	the portal	system	readyimage.change		PyTorch 2.5	{}	{"products": ["a100-80g", "a100-mig-1g", "a30-cce-2g", "h100-dra", "l4-24g", "t4-mps", "t4-timeslice", "v100-shared-8g", "v100-vm"]}
-29	2026-12-25 17:56:31.081692+00	the portal	system	readyimage.create		Python 3.12	{}	{"kind": "service", "name": "Python 3.12", "port": null, "image": "python:3.12", "command": "echo Python is ready; sleep infinity", "position": 100, "health_path": ""}
-30	2026-12-25 17:56:31.090278+00	the portal	system	readyimage.change		Python 3.12	{}	{"products": ["cpu"]}
-31	2026-12-25 17:56:31.097385+00	the portal	system	readyimage.create		Python 3.12	{}	{"kind": "job", "name": "Python 3.12", "port": null, "image": "python:3.12", "command": "echo Python is ready", "position": 100, "health_path": ""}
-32	2026-12-25 17:56:31.106018+00	the portal	system	readyimage.change		Python 3.12	{}	{"products": ["cpu"]}
-33	2026-12-25 17:56:31.113397+00	the portal	system	readyimage.create		ROCm 6.2	{}	{"kind": "service", "name": "ROCm 6.2", "port": null, "image": "rocm/dev-ubuntu-22.04:6.2", "command": "echo ROCm is ready; sleep infinity", "position": 100, "health_path": ""}
-34	2026-12-25 17:56:31.123031+00	the portal	system	readyimage.change		ROCm 6.2	{}	{"products": ["mi300x"]}
-35	2026-12-25 17:56:31.132474+00	the portal	system	readyimage.create		ROCm 6.2	{}	{"kind": "job", "name": "ROCm 6.2", "port": null, "image": "rocm/dev-ubuntu-22.04:6.2", "command": "echo ROCm is ready", "position": 100, "health_path": ""}
-36	2026-12-25 17:56:31.141474+00	the portal	system	readyimage.change		ROCm 6.2	{}	{"products": ["mi300x"]}
-37	2026-12-25 17:56:31.150056+00	the portal	system	readyimage.create		JupyterLab with PyTorch	{}	{"kind": "notebook", "name": "JupyterLab with PyTorch", "port": null, "image": "quay.io/jupyter/pytorch-notebook:cuda12-2025-01-06", "command": "", "position": 100, "health_path": ""}
-38	2026-12-25 17:56:31.1627+00	the portal	system	readyimage.change		JupyterLab with PyTorch	{}	{"products": ["a100-80g", "a100-mig-1g", "a30-cce-2g", "h100-dra", "l4-24g", "t4-mps", "t4-timeslice", "v100-shared-8g", "v100-vm"]}
-39	2026-12-25 17:56:31.170177+00	the portal	system	readyimage.create		JupyterLab	{}	{"kind": "notebook", "name": "JupyterLab", "port": null, "image": "quay.io/jupyter/scipy-notebook", "command": "", "position": 100, "health_path": ""}
-40	2026-12-25 17:56:31.178832+00	the portal	system	readyimage.create		TensorBoard	{}	{"kind": "notebook", "name": "TensorBoard", "port": 6006, "image": "tensorflow/tensorflow:2.18.0", "command": "exec tensorboard --logdir ~ --bind_all", "position": 100, "health_path": ""}
-41	2026-12-25 17:56:31.187187+00	the portal	system	readyimage.create		Ubuntu 24.04	{}	{"kind": "vm", "name": "Ubuntu 24.04", "port": null, "image": "quay.io/containerdisks/ubuntu:24.04", "command": "", "position": 100, "health_path": ""}
-57	2026-12-25 17:56:42.322742+00	tenant	api	workload.launch	vision	stopped	{}	{"id": "eea0f64f-82e9-4082-a2b8-8d20361adcf8", "product": "v100-shared-8g"}
-59	2026-12-25 17:56:42.685477+00	tenant	api	workload.launch	vision	succeeded	{}	{"id": "c74bca73-e6b1-43d0-831a-779dbf6b7c81", "product": "v100-shared-8g"}
-42	2026-12-25 17:56:31.506649+00	the portal	system	metricssource.create		Prometheus of sandbox	{}	{"address": "http://127.0.0.1:35781", "interval": 2, "pod_label": "exported_pod", "hami_names": "new", "node_label": "", "longest_gap": 10, "idle_percent": 3, "match_labels": "", "underuse_days": 3, "hami_pod_label": "", "namespace_label": "exported_namespace", "underuse_percent": 20, "sealed_credentials": "(hidden)", "hami_namespace_label": "", "time_slices_have_series": false}
-43	2026-12-25 17:56:40.195124+00	operator	api	project.create	vision	vision	{}	{"uid": 65532, "name": "vision", "slug": "vision", "groups": [], "cluster": "sandbox", "cpu_cap": "", "max_lease": null, "namespace": "gpu-vision", "created_at": "2026-12-25T17:56:40.191Z", "idle_after": null, "memory_cap": "", "quota_mode": "", "archived_at": null, "grant_grace": null, "idle_policy": "", "local_queue": "", "idle_warning": null, "default_lease": null, "volcano_queue": "", "makes_namespace": true, "storage_allowance": ""}
-44	2026-12-25 17:56:40.350499+00	operator	api	membership.create	vision	tenant in vision	{}	{"role": "member", "user": "tenant", "project": "vision", "from_group": false}
-45	2026-12-25 17:56:40.938947+00	operator	api	restore.accept		Restore 1	{}	{"quota": 1, "messages_dropped": 0}
-46	2026-12-25 17:56:40.966824+00	operator	api	price.create		0.3500 USD for v100-shared-8g	{}	{"amount": "0.3500", "product": "v100-shared-8g", "starts_at": "2026-12-25T17:56:40.957Z"}
-47	2026-12-25 17:56:41.00838+00	operator	api	grant.create	vision	5 of v100-shared-8g for vision	{}	{"note": "For the “first” year", "count": 5, "borrow": 0, "renews": null, "ends_at": null, "product": "v100-shared-8g", "project": "vision", "starts_at": null, "warned_at": null, "created_at": "2026-12-25T17:56:41.006Z", "revoked_at": null, "priority_class": ""}
-48	2026-12-25 17:56:41.07622+00	operator	api	grant.create	vision	3 of a100-80g for vision	{}	{"note": "For the “first” year", "count": 3, "borrow": 0, "renews": null, "ends_at": null, "product": "a100-80g", "project": "vision", "starts_at": null, "warned_at": null, "created_at": "2026-12-25T17:56:41.074Z", "revoked_at": null, "priority_class": ""}
-49	2026-12-25 17:56:41.17775+00	operator	api	grant.create	vision	1 of v100-vm for vision	{}	{"note": "For the “first” year", "count": 1, "borrow": 0, "renews": null, "ends_at": null, "product": "v100-vm", "project": "vision", "starts_at": null, "warned_at": null, "created_at": "2026-12-25T17:56:41.175Z", "revoked_at": null, "priority_class": ""}
-50	2026-12-25 17:56:41.261831+00	operator	api	grant.create	vision	1 of cpu for vision	{}	{"note": "For the “first” year", "count": 1, "borrow": 0, "renews": null, "ends_at": null, "product": "cpu", "project": "vision", "starts_at": null, "warned_at": null, "created_at": "2026-12-25T17:56:41.260Z", "revoked_at": null, "priority_class": ""}
-51	2026-12-25 17:56:41.343931+00	tenant	api	secret.create	vision	key	{}	{"name": "key", "owner": "tenant", "project": "vision", "registry": "", "username": "", "updated_at": "2026-12-25T17:56:41.342Z", "sealed_value": "(hidden)"}
-55	2026-12-25 17:56:42.003662+00	tenant	api	workload.launch	vision	service	{}	{"id": "70008aef-08c3-4070-ae08-42dc2d6ca013", "product": "v100-shared-8g"}
-52	2026-12-25 17:56:41.39255+00	tenant	api	volume.create	vision	data	{}	{"uid": "", "kind": "project", "name": "data", "size": 1073741824, "claim": "data", "owner": "tenant", "state": "creating", "due_at": null, "message": "", "project": "vision", "asked_at": "2026-12-25T17:56:41.370Z", "read_only": false, "created_at": "2026-12-25T17:56:41.389Z", "many_machines": false}
-53	2026-12-25 17:56:41.79193+00	tenant	api	volume.create	vision	home-tenant-2	{}	{"uid": "", "kind": "home", "name": "home-tenant-2", "size": 10737418240, "claim": "home-tenant-2", "owner": "tenant", "state": "creating", "due_at": null, "message": "", "project": "vision", "asked_at": "2026-12-25T17:56:41.774Z", "read_only": false, "created_at": "2026-12-25T17:56:41.790Z", "many_machines": true}
-54	2026-12-25 17:56:41.816216+00	tenant	api	workload.launch	vision	notebook	{}	{"id": "6098d6ba-aa88-488e-9dbe-b066ba4a9651", "product": "v100-shared-8g"}
-56	2026-12-25 17:56:42.187204+00	tenant	api	workload.launch	vision	machine	{}	{"id": "eb3c11de-461f-4cc2-85fa-d57344318327", "product": "v100-vm"}
-58	2026-12-25 17:56:42.514442+00	tenant	api	workload.launch	vision	released	{}	{"id": "a67407e4-76c8-4fbe-b2dc-d0c77e9c4b6f", "product": "a100-80g"}
-60	2026-12-25 17:56:42.837835+00	tenant	api	workload.launch	vision	failed	{}	{"id": "a4fd6260-fedd-43c3-b279-a2a850f115dd", "product": "a100-80g"}
-62	2026-12-25 17:56:43.55114+00	tenant	api	workload.launch	vision	queued	{}	{"id": "64e9cc54-81f3-4588-9c0f-830919110a3b", "product": "cpu"}
-63	2026-12-25 17:56:45.087221+00	the portal	system	workload.end	vision	failed	{}	{"id": "a4fd6260-fedd-43c3-b279-a2a850f115dd", "why": "exited_with_error"}
-64	2026-12-25 17:56:45.33401+00	the portal	system	workload.end	vision	succeeded	{}	{"id": "c74bca73-e6b1-43d0-831a-779dbf6b7c81", "why": "completed"}
-66	2026-12-25 17:56:46.2528+00	tenant	api	workload.release	vision	released	{}	{"id": "a67407e4-76c8-4fbe-b2dc-d0c77e9c4b6f", "why": "requested"}
-67	2026-12-25 17:56:51.21946+00	operator	api	workload.switch	vision	service	{}	{"id": "70008aef-08c3-4070-ae08-42dc2d6ca013", "product": "a100-80g"}
-68	2026-12-25 17:56:51.235611+00	operator	api	workload.stop	vision	service	{}	{"id": "70008aef-08c3-4070-ae08-42dc2d6ca013", "why": "requested"}
-69	2026-12-25 17:56:51.442416+00	operator	api	user.change		operator	{"email": ""}	{"email": "operator@example.org"}
-70	2026-12-25 17:56:51.48356+00	operator	api	webhook.create	vision	Webhook 1 to https://hooks.invalid	{}	{"url": "https://hooks.invalid/(hidden)", "topics": ["started", "finished", "failed", "stopping", "stopped", "grant_ending", "request_made", "request_decided", "budget"], "is_slow": false, "project": "vision", "is_active": true, "last_error": "", "last_tried_at": null, "sealed_secret": "(hidden)"}
-71	2026-12-25 17:56:51.556036+00	tenant	api	grantrequest.create	vision	1 of v100-shared-8g for vision	{}	{"note": "", "count": 1, "grant": null, "state": "open", "reason": "A deadline.", "renews": null, "ends_at": "2027-01-24T17:56:51.126Z", "product": "v100-shared-8g", "project": "vision", "workload": null, "requester": "tenant", "created_at": "2026-12-25T17:56:51.553Z", "decided_at": null, "decided_by": null}
-72	2026-12-25 17:56:51.654953+00	operator	api	grant.create	vision	1 of v100-shared-8g for vision	{}	{"note": "Asked for by tenant, 2026-12-25", "count": 1, "borrow": 0, "renews": null, "ends_at": "2027-01-24T17:56:51.126Z", "product": "v100-shared-8g", "project": "vision", "starts_at": null, "warned_at": null, "created_at": "2026-12-25T17:56:51.653Z", "revoked_at": null, "priority_class": ""}
-73	2026-12-25 17:56:51.699235+00	operator	api	grantrequest.approve	vision	1 of v100-shared-8g for vision	{}	{"note": "", "count": 1, "grant": 5, "state": "approved", "product": "v100-shared-8g", "request": 1}
-74	2026-12-25 17:56:51.753877+00	operator	api	budget.create	vision	1,000.5 GPU-hours for vision	{}	{"ends_at": null, "project": "vision", "gpu_hours": "1000.500", "review_at": null, "starts_at": null}
-75	2026-12-25 17:56:51.858521+00	operator	api	membercap.create	vision	4 of v100-shared-8g for each member	{}	{"user": null, "count": 4, "product": "v100-shared-8g", "project": "vision"}
-76	2026-12-25 17:56:51.904456+00	operator	api	user.choose_notices		operator	{}	{"finished by mail": false}
-77	2026-12-25 17:56:51.944334+00	operator	api	user.create	vision	robot.vision.ci	{}	{"email": "", "identity": "", "is_staff": false, "password": "(hidden)", "robot_of": "vision", "username": "robot.vision.ci", "is_active": true, "last_name": "", "first_name": "", "last_login": null, "date_joined": "2026-12-25T17:56:51.928Z", "is_superuser": false, "staff_set_by": "", "provider_groups": []}
-78	2026-12-25 17:56:51.956555+00	operator	api	membership.create	vision	robot.vision.ci in vision	{}	{"role": "member", "user": "robot.vision.ci", "project": "vision", "from_group": false}
-79	2026-12-25 17:56:51.980616+00	operator	api	apitoken.create	vision	ci	{}	{"hint": "(hidden)", "name": "ci", "user": "robot.vision.ci", "digest": "(hidden)", "project": "vision", "read_only": false, "created_at": "2026-12-25T17:56:51.979Z", "expires_at": "2027-03-25T17:56:51.972Z", "last_used_at": null}
-80	2026-12-25 17:56:52.00601+00	operator	api	grouprole.create	vision	vision in vision	{}	{"role": "member", "group": "vision", "project": "vision"}
-81	2026-12-25 17:56:52.031252+00	the portal	system	user.create		visitor	{}	{"email": "", "identity": "https://id.invalid 1", "is_staff": false, "password": "(hidden)", "robot_of": null, "username": "visitor", "is_active": true, "last_name": "", "first_name": "", "last_login": null, "date_joined": "2026-12-25T17:56:52.019Z", "is_superuser": false, "staff_set_by": "", "provider_groups": []}
-82	2026-12-25 17:56:52.047298+00	the portal	system	user.change		visitor	{"provider_groups": []}	{"provider_groups": ["vision"]}
-83	2026-12-25 17:56:52.067747+00	the portal	system	membership.create	vision	visitor in vision	{}	{"role": "member", "user": "visitor", "project": "vision", "from_group": true}
-84	2026-12-25 17:56:52.101178+00	operator	api	membership.delete	vision	visitor in vision	{"role": "member", "user": "visitor", "project": "vision", "from_group": true}	{}
-85	2026-12-25 17:56:52.180413+00	tenant	web	workload.open	vision	notebook	{}	{}
-87	2026-12-25 17:56:52.48557+00	operator	admin	grouprole.change	vision	vision in vision	{"role": "member"}	{"role": "viewer"}
-88	2026-12-25 17:56:52.530276+00	operator	api	cluster.change		sandbox	{"server": "https://127.0.0.1:43879", "ca_certificate": "-----BEGIN CERTIFICATE-----\\nMIIBlDCCATugAwIBAgIUKEZ+W2I9YrilEZK2YXrzUxTQy48wCgYIKoZIzj0EAwIw\\nJzElMCMGA1UEAwwcR1BVIFBvcnRhbCBzYW5kYm94IGF1dGhvcml0eTAeFw0yNjEy\\nMjQxNzU2MTFaFw0zNjEyMjIxNzU2MTFaMCcxJTAjBgNVBAMMHEdQVSBQb3J0YWwg\\nc2FuZGJveCBhdXRob3JpdHkwWTATBgcqhkjOPQIBBggqhkjOPQMBBwNCAAS8F13H\\nd2Umkokdx5Qa6+CFIckHTD9SfuIiXGUEipoFdxzw4Cl9Pkh6hZCl8LMMjvVxJvbB\\nDbIN21rSCFIZydJvo0UwQzAdBgNVHQ4EFgQUkkxcFteTrmyTNtBrtz4GsMZMI4Iw\\nEgYDVR0TAQH/BAgwBgEB/wIBADAOBgNVHQ8BAf8EBAMCAgQwCgYIKoZIzj0EAwID\\nRwAwRAIgJ8y+S5CexasEpjSGdwTjC5O4mFawonkEfjcpjTpt6S4CIGQyVT9ArQ3t\\n1fDJ+p9BKuYSCJdUSsbdGX8Vsud6384w\\n-----END CERTIFICATE-----", "sealed_credentials": "(hidden)"}	{"server": "https://k8s.invalid", "ca_certificate": "", "sealed_credentials": "(hidden)"}
-89	2026-12-25 17:56:52.573965+00	operator	api	metricssource.change		Prometheus of sandbox	{"address": "http://127.0.0.1:35781", "sealed_credentials": "(hidden)"}	{"address": "https://metrics.invalid", "sealed_credentials": "(hidden)"}
+1	2026-12-26 09:09:17.468113+00	the portal	system	user.create		operator	{}	{"email": "", "identity": "", "is_staff": true, "password": "(hidden)", "robot_of": null, "username": "operator", "is_active": true, "last_name": "", "first_name": "", "last_login": null, "date_joined": "2026-12-26T09:09:17.136Z", "is_superuser": true, "staff_set_by": "hand", "provider_groups": []}
+2	2026-12-26 09:09:17.485941+00	operator	system	apitoken.create		Demo	{}	{"hint": "(hidden)", "name": "Demo", "user": "operator", "digest": "(hidden)", "project": null, "read_only": false, "created_at": "2026-12-26T09:09:17.484Z", "expires_at": "2027-12-27T09:09:17.481Z", "last_used_at": null}
+3	2026-12-26 09:09:17.815538+00	the portal	system	user.create		tenant	{}	{"email": "", "identity": "", "is_staff": false, "password": "(hidden)", "robot_of": null, "username": "tenant", "is_active": true, "last_name": "", "first_name": "", "last_login": null, "date_joined": "2026-12-26T09:09:17.488Z", "is_superuser": false, "staff_set_by": "", "provider_groups": []}
+4	2026-12-26 09:09:17.821967+00	tenant	system	apitoken.create		Demo	{}	{"hint": "(hidden)", "name": "Demo", "user": "tenant", "digest": "(hidden)", "project": null, "read_only": false, "created_at": "2026-12-26T09:09:17.821Z", "expires_at": "2027-12-27T09:09:17.819Z", "last_used_at": null}
+5	2026-12-26 09:09:18.140444+00	the portal	system	user.create		teammate	{}	{"email": "", "identity": "", "is_staff": false, "password": "(hidden)", "robot_of": null, "username": "teammate", "is_active": true, "last_name": "", "first_name": "", "last_login": null, "date_joined": "2026-12-26T09:09:17.823Z", "is_superuser": false, "staff_set_by": "", "provider_groups": []}
+6	2026-12-26 09:09:18.147185+00	teammate	system	apitoken.create		Demo	{}	{"hint": "(hidden)", "name": "Demo", "user": "teammate", "digest": "(hidden)", "project": null, "read_only": false, "created_at": "2026-12-26T09:09:18.146Z", "expires_at": "2027-12-27T09:09:18.144Z", "last_used_at": null}
+7	2026-12-26 09:09:18.468906+00	the portal	system	user.create		outsider	{}	{"email": "", "identity": "", "is_staff": false, "password": "(hidden)", "robot_of": null, "username": "outsider", "is_active": true, "last_name": "", "first_name": "", "last_login": null, "date_joined": "2026-12-26T09:09:18.149Z", "is_superuser": false, "staff_set_by": "", "provider_groups": []}
+8	2026-12-26 09:09:18.476473+00	outsider	system	apitoken.create		Demo	{}	{"hint": "(hidden)", "name": "Demo", "user": "outsider", "digest": "(hidden)", "project": null, "read_only": false, "created_at": "2026-12-26T09:09:18.475Z", "expires_at": "2027-12-27T09:09:18.472Z", "last_used_at": null}
+9	2026-12-26 09:09:18.565304+00	the portal	system	cluster.create		sandbox	{}	{"name": "Sandbox", "slug": "sandbox", "access": "stored", "server": "https://127.0.0.1:39319", "contact": "the operator", "context": "", "home_size": "10Gi", "quota_mode": "managed", "direct_pods": false, "grant_grace": "P0DT01H00M00S", "pause_message": "", "storage_class": "", "ca_certificate": "-----BEGIN CERTIFICATE-----\\nMIIBlTCCATugAwIBAgIUQ0n2CwqPQUwClHuVUj86sknOmucwCgYIKoZIzj0EAwIw\\nJzElMCMGA1UEAwwcR1BVIFBvcnRhbCBzYW5kYm94IGF1dGhvcml0eTAeFw0yNjEy\\nMjUwOTA5MDlaFw0zNjEyMjMwOTA5MDlaMCcxJTAjBgNVBAMMHEdQVSBQb3J0YWwg\\nc2FuZGJveCBhdXRob3JpdHkwWTATBgcqhkjOPQIBBggqhkjOPQMBBwNCAAQgG9sw\\nic9YwQy0p90DPlRzg+iUP3cbhKdgcIryQCfvWdILvop07hdolKTBspy6MnBGwcZj\\ndFqbDnrOdwzR8KBeo0UwQzAdBgNVHQ4EFgQUos67jH9DNB6kIfYhN6urHtoWorEw\\nEgYDVR0TAQH/BAgwBgEB/wIBADAOBgNVHQ8BAf8EBAMCAgQwCgYIKoZIzj0EAwID\\nSAAwRQIgBvSVjxW7OYsTwqdLff27I7CIP4Ex4emOO1J0sxHEMQACIQDKuRT+A1EI\\n6Vh/tNCaOWVC+XSO6s6TSI+TWkLryssZeA==\\n-----END CERTIFICATE-----", "trouble_timeout": "P0DT00H30M00S", "namespace_prefix": "gpu-", "storage_allowance": "200Gi", "sealed_credentials": "(hidden)", "shared_storage_class": "standard"}
+61	2026-12-26 09:09:26.258653+00	tenant	api	workload.launch	vision	pending	{}	{"id": "ad59a8cd-5546-41c7-bd51-20cac3f71fd8", "product": "cpu"}
+10	2026-12-26 09:09:18.582839+00	the portal	system	product.create		v100-shared-8g	{}	{"name": "V100 slice, 8 GiB", "slug": "v100-shared-8g", "backend": "shared_slice", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Inference, notebooks, small training runs and batch scoring.", "settings": {"profile": "nvidia-v100-hami", "device_class": "kube-dc-nvidia-v100-shared-8g", "product_name": "Tesla V100-PCIE-32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 8192, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 25}
+11	2026-12-26 09:09:18.594094+00	the portal	system	product.create		a100-80g	{}	{"name": "A100, 80 GiB", "slug": "a100-80g", "backend": "whole", "cluster": "sandbox", "enabled": true, "max_cpu": "48", "good_for": "Training large models.", "settings": {"per_node": 4, "resource": "nvidia.com/gpu", "on_demand": false, "scheduler": "gpu-binpack", "node_labels": {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}}, "gpu_model": "NVIDIA A100 SXM4", "max_lease": null, "idle_after": null, "max_memory": "384Gi", "memory_mib": 81920, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 100}
+12	2026-12-26 09:09:18.603445+00	the portal	system	product.create		l4-24g	{}	{"name": "L4, 24 GiB", "slug": "l4-24g", "backend": "whole", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Serving models, and video.", "settings": {"per_node": 2, "resource": "nvidia.com/gpu", "on_demand": true, "scheduler": "", "node_labels": {"cfke.io/provider": "GCP", "cfke.io/accelerator-name": "L4"}}, "gpu_model": "NVIDIA L4", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 24576, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 100}
+13	2026-12-26 09:09:18.612908+00	the portal	system	product.create		mi300x	{}	{"name": "MI300X, 192 GiB", "slug": "mi300x", "backend": "whole", "cluster": "sandbox", "enabled": true, "max_cpu": "48", "good_for": "Models that do not fit on any other single card.", "settings": {"per_node": 8, "resource": "amd.com/gpu", "on_demand": false, "scheduler": "", "node_labels": {"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM"}}, "gpu_model": "AMD Instinct MI300X", "max_lease": null, "idle_after": null, "max_memory": "384Gi", "memory_mib": 196608, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 100}
+26	2026-12-26 09:09:18.706515+00	the portal	system	readyimage.change		PyTorch 2.5	{}	{"products": ["a100-80g", "a100-mig-1g", "a30-cce-2g", "h100-dra", "l4-24g", "t4-mps", "t4-timeslice", "v100-shared-8g", "v100-vm"]}
+65	2026-12-26 09:09:28.094257+00	tenant	api	workload.stop	vision	stopped	{}	{"id": "42c3ffc3-2695-4b6a-93fd-ddb1966e10b8", "why": "requested"}
+14	2026-12-26 09:09:18.622193+00	the portal	system	product.create		h100-dra	{}	{"name": "H100, 80 GB", "slug": "h100-dra", "backend": "dra", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "The fastest training, and FP8.", "settings": {"taint": "nvidia.com/gpu", "driver": "gpu.nvidia.com", "boundary": "none", "capacity": {}, "per_node": 2, "own_class": true, "scheduler": "", "attributes": {"type": "gpu", "productName": "NVIDIA H100 80GB HBM3"}, "device_class": "h100-dra"}, "gpu_model": "NVIDIA H100", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 81559, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 100}
+15	2026-12-26 09:09:18.631608+00	the portal	system	product.create		a100-mig-1g	{}	{"name": "A100 partition, 10 GB", "slug": "a100-mig-1g", "backend": "mig", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Small services that need steady speed.", "settings": {"profile": "1g.10gb", "strategy": "mixed", "on_demand": false, "scheduler": "", "node_labels": {"nvidia.com/mig-1g.10gb.product": "NVIDIA-A100-SXM4-80GB-MIG-1g.10gb"}}, "gpu_model": "NVIDIA A100 SXM4", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 9728, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 14}
+16	2026-12-26 09:09:18.640835+00	the portal	system	product.create		t4-timeslice	{}	{"name": "T4, taking turns", "slug": "t4-timeslice", "backend": "time_slicing", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Trying things out.", "settings": {"replicas": 4, "resource": "nvidia.com/gpu", "on_demand": false, "scheduler": "", "node_labels": {"nvidia.com/gpu.product": "Tesla-T4-SHARED"}, "card_memory_mib": 15360}, "gpu_model": "NVIDIA Tesla T4", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 15360, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 25}
+17	2026-12-26 09:09:18.650134+00	the portal	system	product.create		t4-mps	{}	{"name": "T4, quarter share", "slug": "t4-mps", "backend": "mps", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Inference with small batches.", "settings": {"replicas": 4, "resource": "nvidia.com/gpu.shared", "on_demand": false, "scheduler": "", "node_labels": {"nvidia.com/gpu.product": "Tesla-T4"}, "card_memory_mib": 15360}, "gpu_model": "NVIDIA Tesla T4", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 3840, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 25}
+27	2026-12-26 09:09:18.709991+00	the portal	system	readyimage.create		PyTorch 2.5	{}	{"kind": "job", "name": "PyTorch 2.5", "port": null, "image": "pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime", "command": "nvidia-smi", "position": 100, "health_path": ""}
+18	2026-12-26 09:09:18.65968+00	the portal	system	product.create		a30-cce-2g	{}	{"name": "A30 slice, 2 GiB", "slug": "a30-cce-2g", "backend": "cce", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Very small models.", "settings": {"node_labels": {"accelerator": "nvidia-a30"}, "card_memory_mib": 24258}, "gpu_model": "NVIDIA A30", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 2048, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 100}
+19	2026-12-26 09:09:18.669291+00	the portal	system	product.create		v100-vm	{}	{"name": "V100 virtual machine", "slug": "v100-vm", "backend": "vm", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Work that must not share silicon, or needs its own kernel or driver.", "settings": {"login": "ubuntu", "kube_dc": true, "profile": "nvidia-v100-passthrough", "disk_gib": 50, "per_node": 2, "device_name": "nvidia.com/GV100GL_TESLA_V100_PCIE_32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 32768, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 100}
+20	2026-12-26 09:09:18.678822+00	the portal	system	product.create		cpu	{}	{"name": "CPU only", "slug": "cpu", "backend": "cpu", "cluster": "sandbox", "enabled": true, "max_cpu": "8", "good_for": "Preparing data, and fetching results.", "settings": {"scheduler": "", "node_labels": {}}, "gpu_model": "None", "max_lease": null, "idle_after": null, "max_memory": "32Gi", "memory_mib": 0, "only_kinds": [], "default_cpu": "2", "idle_policy": "", "max_runtime": 604800, "idle_warning": null, "default_lease": null, "pause_message": "", "default_memory": "8Gi", "compute_percent": 0}
+21	2026-12-26 09:09:18.685353+00	the portal	system	readyimage.create		CUDA 12.4	{}	{"kind": "service", "name": "CUDA 12.4", "port": null, "image": "nvidia/cuda:12.4.1-base-ubuntu22.04", "command": "nvidia-smi; sleep infinity", "position": 100, "health_path": ""}
+22	2026-12-26 09:09:18.691074+00	the portal	system	readyimage.change		CUDA 12.4	{}	{"products": ["a100-80g", "a100-mig-1g", "a30-cce-2g", "h100-dra", "l4-24g", "t4-mps", "t4-timeslice", "v100-shared-8g", "v100-vm"]}
+23	2026-12-26 09:09:18.694707+00	the portal	system	readyimage.create		CUDA 12.4	{}	{"kind": "job", "name": "CUDA 12.4", "port": null, "image": "nvidia/cuda:12.4.1-base-ubuntu22.04", "command": "nvidia-smi", "position": 100, "health_path": ""}
+24	2026-12-26 09:09:18.698849+00	the portal	system	readyimage.change		CUDA 12.4	{}	{"products": ["a100-80g", "a100-mig-1g", "a30-cce-2g", "h100-dra", "l4-24g", "t4-mps", "t4-timeslice", "v100-shared-8g", "v100-vm"]}
+25	2026-12-26 09:09:18.702495+00	the portal	system	readyimage.create		PyTorch 2.5	{}	{"kind": "service", "name": "PyTorch 2.5", "port": null, "image": "pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime", "command": "nvidia-smi; sleep infinity", "position": 100, "health_path": ""}
+28	2026-12-26 09:09:18.714016+00	the portal	system	readyimage.change		PyTorch 2.5	{}	{"products": ["a100-80g", "a100-mig-1g", "a30-cce-2g", "h100-dra", "l4-24g", "t4-mps", "t4-timeslice", "v100-shared-8g", "v100-vm"]}
+29	2026-12-26 09:09:18.717548+00	the portal	system	readyimage.create		Python 3.12	{}	{"kind": "service", "name": "Python 3.12", "port": null, "image": "python:3.12", "command": "echo Python is ready; sleep infinity", "position": 100, "health_path": ""}
+30	2026-12-26 09:09:18.721071+00	the portal	system	readyimage.change		Python 3.12	{}	{"products": ["cpu"]}
+31	2026-12-26 09:09:18.724553+00	the portal	system	readyimage.create		Python 3.12	{}	{"kind": "job", "name": "Python 3.12", "port": null, "image": "python:3.12", "command": "echo Python is ready", "position": 100, "health_path": ""}
+32	2026-12-26 09:09:18.727926+00	the portal	system	readyimage.change		Python 3.12	{}	{"products": ["cpu"]}
+33	2026-12-26 09:09:18.731742+00	the portal	system	readyimage.create		ROCm 6.2	{}	{"kind": "service", "name": "ROCm 6.2", "port": null, "image": "rocm/dev-ubuntu-22.04:6.2", "command": "echo ROCm is ready; sleep infinity", "position": 100, "health_path": ""}
+34	2026-12-26 09:09:18.73507+00	the portal	system	readyimage.change		ROCm 6.2	{}	{"products": ["mi300x"]}
+35	2026-12-26 09:09:18.738579+00	the portal	system	readyimage.create		ROCm 6.2	{}	{"kind": "job", "name": "ROCm 6.2", "port": null, "image": "rocm/dev-ubuntu-22.04:6.2", "command": "echo ROCm is ready", "position": 100, "health_path": ""}
+36	2026-12-26 09:09:18.742226+00	the portal	system	readyimage.change		ROCm 6.2	{}	{"products": ["mi300x"]}
+37	2026-12-26 09:09:18.745341+00	the portal	system	readyimage.create		JupyterLab with PyTorch	{}	{"kind": "notebook", "name": "JupyterLab with PyTorch", "port": null, "image": "quay.io/jupyter/pytorch-notebook:cuda12-2025-01-06", "command": "", "position": 100, "health_path": ""}
+38	2026-12-26 09:09:18.749088+00	the portal	system	readyimage.change		JupyterLab with PyTorch	{}	{"products": ["a100-80g", "a100-mig-1g", "a30-cce-2g", "h100-dra", "l4-24g", "t4-mps", "t4-timeslice", "v100-shared-8g", "v100-vm"]}
+39	2026-12-26 09:09:18.752709+00	the portal	system	readyimage.create		JupyterLab	{}	{"kind": "notebook", "name": "JupyterLab", "port": null, "image": "quay.io/jupyter/scipy-notebook", "command": "", "position": 100, "health_path": ""}
+40	2026-12-26 09:09:18.757556+00	the portal	system	readyimage.create		TensorBoard	{}	{"kind": "notebook", "name": "TensorBoard", "port": 6006, "image": "tensorflow/tensorflow:2.18.0", "command": "exec tensorboard --logdir ~ --bind_all", "position": 100, "health_path": ""}
+41	2026-12-26 09:09:18.762271+00	the portal	system	readyimage.create		Ubuntu 24.04	{}	{"kind": "vm", "name": "Ubuntu 24.04", "port": null, "image": "quay.io/containerdisks/ubuntu:24.04", "command": "", "position": 100, "health_path": ""}
+57	2026-12-26 09:09:26.077688+00	tenant	api	workload.launch	vision	stopped	{}	{"id": "42c3ffc3-2695-4b6a-93fd-ddb1966e10b8", "product": "v100-shared-8g"}
+59	2026-12-26 09:09:26.162217+00	tenant	api	workload.launch	vision	succeeded	{}	{"id": "a31bbd80-16c2-478c-afff-88b96351696e", "product": "v100-shared-8g"}
+42	2026-12-26 09:09:18.947743+00	the portal	system	metricssource.create		Prometheus of sandbox	{}	{"address": "http://127.0.0.1:58939", "interval": 2, "pod_label": "exported_pod", "hami_names": "new", "node_label": "", "longest_gap": 10, "idle_percent": 3, "match_labels": "", "underuse_days": 3, "hami_pod_label": "", "namespace_label": "exported_namespace", "underuse_percent": 20, "sealed_credentials": "(hidden)", "hami_namespace_label": "", "time_slices_have_series": false}
+43	2026-12-26 09:09:23.694+00	operator	api	project.create	vision	vision	{}	{"uid": 65532, "name": "vision", "slug": "vision", "groups": [], "cluster": "sandbox", "cpu_cap": "", "max_lease": null, "namespace": "gpu-vision", "created_at": "2026-12-26T09:09:23.692Z", "idle_after": null, "memory_cap": "", "quota_mode": "", "archived_at": null, "grant_grace": null, "idle_policy": "", "local_queue": "", "idle_warning": null, "default_lease": null, "volcano_queue": "", "makes_namespace": true, "storage_allowance": ""}
+44	2026-12-26 09:09:23.783888+00	operator	api	membership.create	vision	tenant in vision	{}	{"role": "member", "user": "tenant", "project": "vision", "from_group": false}
+45	2026-12-26 09:09:24.096732+00	operator	api	restore.accept		Restore 1	{}	{"quota": 1, "messages_dropped": 0}
+46	2026-12-26 09:09:24.115725+00	operator	api	price.create		0.3500 USD for v100-shared-8g	{}	{"amount": "0.3500", "product": "v100-shared-8g", "starts_at": "2026-12-26T09:09:24.109Z"}
+47	2026-12-26 09:09:24.142048+00	operator	api	grant.create	vision	5 of v100-shared-8g for vision	{}	{"note": "For the “first” year", "count": 5, "borrow": 0, "renews": null, "ends_at": null, "product": "v100-shared-8g", "project": "vision", "starts_at": null, "warned_at": null, "created_at": "2026-12-26T09:09:24.140Z", "revoked_at": null, "priority_class": ""}
+48	2026-12-26 09:09:24.182725+00	operator	api	grant.create	vision	3 of a100-80g for vision	{}	{"note": "For the “first” year", "count": 3, "borrow": 0, "renews": null, "ends_at": null, "product": "a100-80g", "project": "vision", "starts_at": null, "warned_at": null, "created_at": "2026-12-26T09:09:24.181Z", "revoked_at": null, "priority_class": ""}
+49	2026-12-26 09:09:24.222241+00	operator	api	grant.create	vision	1 of v100-vm for vision	{}	{"note": "For the “first” year", "count": 1, "borrow": 0, "renews": null, "ends_at": null, "product": "v100-vm", "project": "vision", "starts_at": null, "warned_at": null, "created_at": "2026-12-26T09:09:24.221Z", "revoked_at": null, "priority_class": ""}
+50	2026-12-26 09:09:24.252384+00	operator	api	grant.create	vision	1 of cpu for vision	{}	{"note": "For the “first” year", "count": 1, "borrow": 0, "renews": null, "ends_at": null, "product": "cpu", "project": "vision", "starts_at": null, "warned_at": null, "created_at": "2026-12-26T09:09:24.251Z", "revoked_at": null, "priority_class": ""}
+51	2026-12-26 09:09:24.291321+00	tenant	api	secret.create	vision	key	{}	{"name": "key", "owner": "tenant", "project": "vision", "registry": "", "username": "", "updated_at": "2026-12-26T09:09:24.290Z", "sealed_value": "(hidden)"}
+55	2026-12-26 09:09:25.977011+00	tenant	api	workload.launch	vision	service	{}	{"id": "4aaf2caf-e799-4267-a649-84b3ae79f382", "product": "v100-shared-8g"}
+52	2026-12-26 09:09:24.32828+00	tenant	api	volume.create	vision	data	{}	{"uid": "", "kind": "project", "name": "data", "size": 1073741824, "claim": "data", "owner": "tenant", "state": "creating", "due_at": null, "message": "", "project": "vision", "asked_at": "2026-12-26T09:09:24.310Z", "read_only": false, "created_at": "2026-12-26T09:09:24.324Z", "many_machines": false}
+53	2026-12-26 09:09:25.905837+00	tenant	api	volume.create	vision	home-tenant-2	{}	{"uid": "", "kind": "home", "name": "home-tenant-2", "size": 10737418240, "claim": "home-tenant-2", "owner": "tenant", "state": "creating", "due_at": null, "message": "", "project": "vision", "asked_at": "2026-12-26T09:09:25.896Z", "read_only": false, "created_at": "2026-12-26T09:09:25.905Z", "many_machines": true}
+54	2026-12-26 09:09:25.918762+00	tenant	api	workload.launch	vision	notebook	{}	{"id": "1769dd8a-5e29-4230-9e52-6e77ef092aa0", "product": "v100-shared-8g"}
+56	2026-12-26 09:09:26.011684+00	tenant	api	workload.launch	vision	machine	{}	{"id": "2c9df60b-ddab-4b2a-8419-64091808210f", "product": "v100-vm"}
+58	2026-12-26 09:09:26.130382+00	tenant	api	workload.launch	vision	released	{}	{"id": "1a848e3f-e545-45fa-8888-ab5b9ce75414", "product": "a100-80g"}
+60	2026-12-26 09:09:26.194156+00	tenant	api	workload.launch	vision	failed	{}	{"id": "a34cfc6c-b2f4-4a93-9200-d8e1093f9742", "product": "a100-80g"}
+62	2026-12-26 09:09:26.305953+00	tenant	api	workload.launch	vision	queued	{}	{"id": "ebb7db91-5511-4724-8256-b3a5571dbf9a", "product": "cpu"}
+63	2026-12-26 09:09:27.320024+00	the portal	system	workload.end	vision	succeeded	{}	{"id": "a31bbd80-16c2-478c-afff-88b96351696e", "why": "completed"}
+64	2026-12-26 09:09:27.807477+00	the portal	system	workload.end	vision	failed	{}	{"id": "a34cfc6c-b2f4-4a93-9200-d8e1093f9742", "why": "exited_with_error"}
+66	2026-12-26 09:09:28.156995+00	tenant	api	workload.release	vision	released	{}	{"id": "1a848e3f-e545-45fa-8888-ab5b9ce75414", "why": "requested"}
+67	2026-12-26 09:09:30.0408+00	operator	api	workload.switch	vision	service	{}	{"id": "4aaf2caf-e799-4267-a649-84b3ae79f382", "product": "a100-80g"}
+68	2026-12-26 09:09:30.049302+00	operator	api	workload.stop	vision	service	{}	{"id": "4aaf2caf-e799-4267-a649-84b3ae79f382", "why": "requested"}
+69	2026-12-26 09:09:30.191454+00	operator	api	user.change		operator	{"email": ""}	{"email": "operator@example.org"}
+70	2026-12-26 09:09:30.210856+00	operator	api	webhook.create	vision	Webhook 1 to https://hooks.invalid	{}	{"url": "https://hooks.invalid/(hidden)", "topics": ["started", "finished", "failed", "stopping", "stopped", "grant_ending", "request_made", "request_decided", "budget"], "is_slow": false, "project": "vision", "is_active": true, "last_error": "", "last_tried_at": null, "sealed_secret": "(hidden)"}
+71	2026-12-26 09:09:30.246392+00	tenant	api	grantrequest.create	vision	1 of v100-shared-8g for vision	{}	{"note": "", "count": 1, "grant": null, "state": "open", "reason": "A deadline.", "renews": null, "ends_at": "2027-01-25T09:09:29.983Z", "product": "v100-shared-8g", "project": "vision", "workload": null, "requester": "tenant", "created_at": "2026-12-26T09:09:30.245Z", "decided_at": null, "decided_by": null}
+72	2026-12-26 09:09:30.291584+00	operator	api	grant.create	vision	1 of v100-shared-8g for vision	{}	{"note": "Asked for by tenant, 2026-12-26", "count": 1, "borrow": 0, "renews": null, "ends_at": "2027-01-25T09:09:29.983Z", "product": "v100-shared-8g", "project": "vision", "starts_at": null, "warned_at": null, "created_at": "2026-12-26T09:09:30.290Z", "revoked_at": null, "priority_class": ""}
+73	2026-12-26 09:09:30.313865+00	operator	api	grantrequest.approve	vision	1 of v100-shared-8g for vision	{}	{"note": "", "count": 1, "grant": 5, "state": "approved", "product": "v100-shared-8g", "request": 1}
+74	2026-12-26 09:09:30.337748+00	operator	api	budget.create	vision	1,000.5 GPU-hours for vision	{}	{"ends_at": null, "project": "vision", "gpu_hours": "1000.500", "review_at": null, "starts_at": null}
+75	2026-12-26 09:09:30.368882+00	operator	api	membercap.create	vision	4 of v100-shared-8g for each member	{}	{"user": null, "count": 4, "product": "v100-shared-8g", "project": "vision"}
+76	2026-12-26 09:09:30.381244+00	operator	api	user.choose_notices		operator	{}	{"finished by mail": false}
+77	2026-12-26 09:09:30.398801+00	operator	api	user.create	vision	robot.vision.ci	{}	{"email": "", "identity": "", "is_staff": false, "password": "(hidden)", "robot_of": "vision", "username": "robot.vision.ci", "is_active": true, "last_name": "", "first_name": "", "last_login": null, "date_joined": "2026-12-26T09:09:30.391Z", "is_superuser": false, "staff_set_by": "", "provider_groups": []}
+78	2026-12-26 09:09:30.403597+00	operator	api	membership.create	vision	robot.vision.ci in vision	{}	{"role": "member", "user": "robot.vision.ci", "project": "vision", "from_group": false}
+79	2026-12-26 09:09:30.417091+00	operator	api	apitoken.create	vision	ci	{}	{"hint": "(hidden)", "name": "ci", "user": "robot.vision.ci", "digest": "(hidden)", "project": "vision", "read_only": false, "created_at": "2026-12-26T09:09:30.416Z", "expires_at": "2027-03-26T09:09:30.412Z", "last_used_at": null}
+80	2026-12-26 09:09:30.433239+00	operator	api	grouprole.create	vision	vision in vision	{}	{"role": "member", "group": "vision", "project": "vision"}
+81	2026-12-26 09:09:30.454203+00	the portal	system	user.create		visitor	{}	{"email": "", "identity": "https://id.invalid 1", "is_staff": false, "password": "(hidden)", "robot_of": null, "username": "visitor", "is_active": true, "last_name": "", "first_name": "", "last_login": null, "date_joined": "2026-12-26T09:09:30.441Z", "is_superuser": false, "staff_set_by": "", "provider_groups": []}
+82	2026-12-26 09:09:30.465298+00	the portal	system	user.change		visitor	{"provider_groups": []}	{"provider_groups": ["vision"]}
+83	2026-12-26 09:09:30.478041+00	the portal	system	membership.create	vision	visitor in vision	{}	{"role": "member", "user": "visitor", "project": "vision", "from_group": true}
+84	2026-12-26 09:09:30.490773+00	operator	api	membership.delete	vision	visitor in vision	{"role": "member", "user": "visitor", "project": "vision", "from_group": true}	{}
+85	2026-12-26 09:09:30.519104+00	tenant	web	workload.open	vision	notebook	{}	{}
+87	2026-12-26 09:09:30.650843+00	operator	admin	grouprole.change	vision	vision in vision	{"role": "member"}	{"role": "viewer"}
+88	2026-12-26 09:09:30.667619+00	operator	api	cluster.change		sandbox	{"server": "https://127.0.0.1:39319", "ca_certificate": "-----BEGIN CERTIFICATE-----\\nMIIBlTCCATugAwIBAgIUQ0n2CwqPQUwClHuVUj86sknOmucwCgYIKoZIzj0EAwIw\\nJzElMCMGA1UEAwwcR1BVIFBvcnRhbCBzYW5kYm94IGF1dGhvcml0eTAeFw0yNjEy\\nMjUwOTA5MDlaFw0zNjEyMjMwOTA5MDlaMCcxJTAjBgNVBAMMHEdQVSBQb3J0YWwg\\nc2FuZGJveCBhdXRob3JpdHkwWTATBgcqhkjOPQIBBggqhkjOPQMBBwNCAAQgG9sw\\nic9YwQy0p90DPlRzg+iUP3cbhKdgcIryQCfvWdILvop07hdolKTBspy6MnBGwcZj\\ndFqbDnrOdwzR8KBeo0UwQzAdBgNVHQ4EFgQUos67jH9DNB6kIfYhN6urHtoWorEw\\nEgYDVR0TAQH/BAgwBgEB/wIBADAOBgNVHQ8BAf8EBAMCAgQwCgYIKoZIzj0EAwID\\nSAAwRQIgBvSVjxW7OYsTwqdLff27I7CIP4Ex4emOO1J0sxHEMQACIQDKuRT+A1EI\\n6Vh/tNCaOWVC+XSO6s6TSI+TWkLryssZeA==\\n-----END CERTIFICATE-----", "sealed_credentials": "(hidden)"}	{"server": "https://k8s.invalid", "ca_certificate": "", "sealed_credentials": "(hidden)"}
+89	2026-12-26 09:09:30.685789+00	operator	api	metricssource.change		Prometheus of sandbox	{"address": "http://127.0.0.1:58939", "sealed_credentials": "(hidden)"}	{"address": "https://metrics.invalid", "sealed_credentials": "(hidden)"}
 \.
 COPY public.gpu_budget (id, gpu_hours, starts_at, ends_at, review_at, project_id) FROM stdin;
-1	1000.500	\N	\N	2026-12-26 17:56:51.760747+00	1
+1	1000.500	\N	\N	2026-12-27 09:09:30.340052+00	1
 \.
 COPY public.gpu_cluster (id, slug, name, contact, access, server, ca_certificate, sealed_credentials, context, direct_pods, quota_mode, namespace_prefix, trouble_timeout, grant_grace, pause_message, storage_allowance, home_size, storage_class, shared_storage_class) FROM stdin;
-1	sandbox	Sandbox	the operator	stored	https://k8s.invalid		gAAAAABrLq5k8GdsIOtxI_mswpACV0QsJf8f79waMwpdheZRhYvTNMAQL5maaAEJ6JPdpqvXyPKhSEwbxWjYix2bWP_lzLeBR2RvkwOoOODxzsUTfx2oK0g=		f	managed	gpu-	00:30:00	01:00:00		200Gi	10Gi		standard
+1	sandbox	Sandbox	the operator	stored	https://k8s.invalid		gAAAAABrL4RKQ8VkN6Cfnv-KRTxI5F_7FgoGhlpr5jZr2DSzKl8Iw3ldfNz9mV-rkwBwA0-kn3edgxYGsdXipV6oeJRJtxw8MheejJwWIlOT6jrqqH0YK6I=		f	managed	gpu-	00:30:00	01:00:00		200Gi	10Gi		standard
 \.
 COPY public.gpu_clusterstatus (cluster_id, observed_at, error, capacity, missing, version, outside) FROM stdin;
-1	2026-12-25 17:56:47.112636+00		{"l4-24g": [[2], [2], ["l4-node-1"]], "mi300x": [[8], [8], ["mi300x-node-1"]], "t4-mps": [[4], [4], ["t4-mps-node-1"]], "v100-vm": [[2], [1], ["v100-vm-node-1"]], "a100-80g": [[4, 4], [4, 4], ["a100-node-1", "a100-node-2"]], "h100-dra": [[2], [2], ["h100-node-1"]], "a30-cce-2g": [[11], [11], ["a30-cce-node-1"]], "a100-mig-1g": [[7], [7], ["a100-mig-node-1"]], "t4-timeslice": [[4], [4], ["t4-timeslice-node-1"]], "v100-shared-8g": [[4, 4], [3, 3], ["gpu-node-1", "gpu-node-2"]]}	["Workload", "ClusterQueue", "LocalQueue", "QueueView", "VolcanoJob"]	v1.34.3	{"l4-24g": 0, "mi300x": 0, "t4-mps": 0, "v100-vm": 0, "a100-80g": 0, "h100-dra": 0, "a30-cce-2g": 0, "a100-mig-1g": 0, "t4-timeslice": 0, "v100-shared-8g": 0}
+1	2026-12-26 09:09:28.51448+00		{"l4-24g": [[2], [2], ["l4-node-1"]], "mi300x": [[8], [8], ["mi300x-node-1"]], "t4-mps": [[4], [4], ["t4-mps-node-1"]], "v100-vm": [[2], [1], ["v100-vm-node-1"]], "a100-80g": [[4, 4], [4, 4], ["a100-node-1", "a100-node-2"]], "h100-dra": [[2], [2], ["h100-node-1"]], "a30-cce-2g": [[11], [11], ["a30-cce-node-1"]], "a100-mig-1g": [[7], [7], ["a100-mig-node-1"]], "t4-timeslice": [[4], [4], ["t4-timeslice-node-1"]], "v100-shared-8g": [[4, 4], [3, 3], ["gpu-node-1", "gpu-node-2"]]}	["Workload", "ClusterQueue", "LocalQueue", "QueueView", "VolcanoJob"]	v1.34.3	{"l4-24g": 0, "mi300x": 0, "t4-mps": 0, "v100-vm": 0, "a100-80g": 0, "h100-dra": 0, "a30-cce-2g": 0, "a100-mig-1g": 0, "t4-timeslice": 0, "v100-shared-8g": 0}
 \.
 COPY public.gpu_delivery (id, state, due_at, attempts, tried_at, error, in_outage, user_id, notice_id, webhook_id) FROM stdin;
-1	waiting	2026-12-25 17:56:51.574695+00	0	\N		f	1	9e5305a1-4b8b-45dd-897b-0c587ff9f4c9	\N
-2	waiting	2026-12-25 17:56:51.577464+00	0	\N		f	\N	9e5305a1-4b8b-45dd-897b-0c587ff9f4c9	1
-3	waiting	2026-12-25 17:56:51.71539+00	0	\N		f	\N	b882fba9-1168-4c28-bbee-9c9b85660a7c	1
+1	waiting	2026-12-26 09:09:30.254217+00	0	\N		f	1	6340e0c7-9be6-4e90-9207-cfffa4585835	\N
+2	waiting	2026-12-26 09:09:30.25527+00	0	\N		f	\N	6340e0c7-9be6-4e90-9207-cfffa4585835	1
+3	waiting	2026-12-26 09:09:30.322846+00	0	\N		f	\N	4995e9bb-b671-4491-bf01-47e2018b8657	1
 \.
 COPY public.gpu_exclusion (id, user_id, project_id) FROM stdin;
 1	6	1
 \.
 COPY public.gpu_grant (id, count, borrow, priority_class, starts_at, ends_at, note, warned_at, revoked_at, created_at, renews_id, project_id, product_id) FROM stdin;
-1	5	0		\N	\N	For the “first” year	\N	\N	2026-12-25 17:56:41.006378+00	\N	1	1
-2	3	0		\N	\N	For the “first” year	\N	\N	2026-12-25 17:56:41.07452+00	\N	1	2
-3	1	0		\N	\N	For the “first” year	\N	\N	2026-12-25 17:56:41.175511+00	\N	1	10
-4	1	0		\N	\N	For the “first” year	\N	\N	2026-12-25 17:56:41.260423+00	\N	1	11
-5	1	0		\N	2027-01-24 17:56:51.126001+00	Asked for by tenant, 2026-12-25	\N	\N	2026-12-25 17:56:51.653141+00	\N	1	1
+1	5	0		\N	\N	For the “first” year	\N	\N	2026-12-26 09:09:24.140722+00	\N	1	1
+2	3	0		\N	\N	For the “first” year	\N	\N	2026-12-26 09:09:24.181578+00	\N	1	2
+3	1	0		\N	\N	For the “first” year	\N	\N	2026-12-26 09:09:24.221214+00	\N	1	10
+4	1	0		\N	\N	For the “first” year	\N	\N	2026-12-26 09:09:24.251015+00	\N	1	11
+5	1	0		\N	2027-01-25 09:09:29.983455+00	Asked for by tenant, 2026-12-26	\N	\N	2026-12-26 09:09:30.290686+00	\N	1	1
 \.
 COPY public.gpu_grantrequest (id, count, ends_at, reason, created_at, state, decided_at, note, decided_by_id, grant_id, renews_id, requester_id, project_id, product_id, workload_id) FROM stdin;
-1	1	2027-01-24 17:56:51.126001+00	A deadline.	2026-12-25 17:56:51.553257+00	approved	2026-12-25 17:56:51.683383+00		1	5	\N	2	1	1	\N
+1	1	2027-01-25 09:09:29.983455+00	A deadline.	2026-12-26 09:09:30.245288+00	approved	2026-12-26 09:09:30.305088+00		1	5	\N	2	1	1	\N
 \.
 COPY public.gpu_grouprole (id, "group", role, project_id) FROM stdin;
 1	vision	viewer	1
 \.
 COPY public.gpu_hold (id, pod_uid, units, is_gpu, started_at, ended_at, is_estimated, is_sample, seen_at, is_watched, member_id, project_id, product_id, run_id) FROM stdin;
-3	258140ee-ba8f-49e0-b3ad-acf3c2d70f72	1	t	2026-12-25 17:56:44+00	\N	f	f	2026-12-25 17:56:44.249485+00	t	2	1	1	253a563f-6d30-494f-9817-cccacfa457dd
-2	4c2161e6-0ba4-4b13-b5f3-61bade2d557a	1	t	2026-12-25 17:56:43+00	2026-12-25 17:56:43+00	f	f	2026-12-25 17:56:44.127904+00	t	2	1	2	3a273610-dd6a-473a-aab3-6460630603d9
-4	0c4853cc-9b97-4b27-90f6-347b0dab084d	1	t	2026-12-25 17:56:44+00	\N	f	f	2026-12-25 17:56:44.454366+00	t	2	1	10	a9cb4763-43f3-4535-b06c-a1212d08dc26
-5	77e37390-de5e-47e4-99d7-c49b124693a1	1	f	2026-12-25 17:56:44+00	\N	f	f	2026-12-25 17:56:44.606802+00	t	2	1	11	cabaac7e-308e-4395-866f-c111ad8d045c
-8	ecdd4ab1-ecd0-4c2b-a265-d57a5f217f37	1	t	2026-12-25 17:56:45+00	\N	f	f	2026-12-25 17:56:45.576272+00	t	2	1	1	f21348cf-0d68-44b7-a0ce-874f08a57dd7
-7	3d971f8e-42ab-41fa-a578-a7a7adfc97ff	1	t	2026-12-25 17:56:44+00	2026-12-25 17:56:46+00	f	f	2026-12-25 17:56:45.390217+00	t	2	1	1	c405aef8-d0a4-43ae-9de7-2dc9d6342275
-6	a79b4fc2-d9a6-4182-9e9c-b41781548da1	1	t	2026-12-25 17:56:44+00	2026-12-25 17:56:46+00	f	f	2026-12-25 17:56:46.132747+00	t	2	1	1	bdae9bb1-39af-4227-9310-b2772758859c
-1	b0b02d13-dcd5-44cd-b196-f2b644e9a581	1	t	2026-12-25 17:56:43+00	2026-12-25 17:56:46+00	f	f	2026-12-25 17:56:46.304316+00	t	2	1	2	b7f2c2e7-cd8a-45ef-a053-218cd2a1b007
+2	4bd3774e-dd9b-4886-99c9-506617d84c14	1	f	2026-12-26 09:09:26+00	\N	f	f	2026-12-26 09:09:26.925931+00	t	2	1	11	0f1ef416-1253-407e-879b-ccb062c7d9c9
+1	c1ad1cd7-8c7d-4480-bf2b-b69debbf8acf	1	t	2026-12-26 09:09:26+00	2026-12-26 09:09:26+00	f	f	2026-12-26 09:09:26.880963+00	t	2	1	2	bde68d05-a737-4ec4-80c6-84a6fd529487
+5	9d1413a2-a7f6-4a16-8d85-77f016103ede	1	t	2026-12-26 09:09:27+00	\N	f	f	2026-12-26 09:09:27.21897+00	t	2	1	10	85e5f9ff-1dca-4722-8787-f7fdeed9bbb0
+6	655fa887-062f-4658-859b-db61fff5aa12	1	t	2026-12-26 09:09:27+00	2026-12-26 09:09:27+00	f	f	2026-12-26 09:09:27.347215+00	t	2	1	1	893af752-b1a8-4521-bf4c-4387465f1fc3
+7	57dc5fa9-2eef-4b19-a10b-a2412f80a3aa	1	t	2026-12-26 09:09:27+00	\N	f	f	2026-12-26 09:09:27.88468+00	t	2	1	1	7aa05d3d-829e-467d-b643-6dbf87280a58
+8	148bc0ed-4745-40c4-8cba-3a8eb6cb1e29	1	t	2026-12-26 09:09:27+00	\N	f	f	2026-12-26 09:09:27.946212+00	t	2	1	1	837f53b4-814b-4e60-a891-cdfe8bce0eca
+4	805b3666-c051-483d-a744-fa67a8f725a2	1	t	2026-12-26 09:09:27+00	2026-12-26 09:09:28+00	f	f	2026-12-26 09:09:28.110817+00	t	2	1	1	66f47fad-03b9-4531-967a-ae59dde290a0
+3	b5e10027-6128-41d8-b304-46965b16f299	1	t	2026-12-26 09:09:26+00	2026-12-26 09:09:28+00	f	f	2026-12-26 09:09:28.198249+00	t	2	1	2	d39d6aa3-2df7-45c2-bac0-7a6aa2b42d66
 \.
 COPY public.gpu_installation (id) FROM stdin;
-3ccfa4bf-975e-4640-b21c-db0be6d89c1f
+c2e75254-5a7c-4238-9e81-a88946ce3c1e
 \.
 COPY public.gpu_lineage (id, identity) FROM stdin;
-1	7723301929016924416/16384/17933/896
+1	7723537227350232706/16384/17939/896
 \.
 COPY public.gpu_marker (cluster_id, count, tried_at, tried_on, passed_at, passed_on, error) FROM stdin;
-1	2	2026-12-25 17:56:44.942974+00	2026-12-25 17:56:00.167826+00	2026-12-25 17:56:44.942974+00	2026-12-25 17:56:00.167826+00	
+1	2	2026-12-26 09:09:28.575086+00	2026-12-26 09:09:04.465398+00	2026-12-26 09:09:28.575086+00	2026-12-26 09:09:04.465398+00	
 \.
 COPY public.gpu_membercap (id, count, user_id, project_id, product_id) FROM stdin;
 1	4	\N	1	1
@@ -1419,45 +1420,45 @@ COPY public.gpu_membership (id, role, from_group, user_id, project_id) FROM stdi
 2	member	f	5	1
 \.
 COPY public.gpu_metricssource (cluster_id, address, sealed_credentials, match_labels, "interval", longest_gap, pod_label, namespace_label, node_label, time_slices_have_series, hami_names, hami_pod_label, hami_namespace_label, idle_percent, underuse_percent, underuse_days) FROM stdin;
-1	https://metrics.invalid	gAAAAABrLq5kW6xiQN5JQK1YtYreN0Q92toXQpDuWQ2TIQTTak2JHN5yiYr8n_c-qdRgHIuBpn0HCGqUj2dp0eyz_w87vq8t1w==		2	10	exported_pod	exported_namespace		f	new			3	20	3
+1	https://metrics.invalid	gAAAAABrL4RKFGYKH1Oxc6NW6VNZfpovB80bz2R_5wpzTxaGA8aM8LN83DPhfjlLg5Zp9_rHAVxzLaWKGmWaRmIg2qGGz-1K8w==		2	10	exported_pod	exported_namespace		f	new			3	20	3
 \.
 COPY public.gpu_metricsstatus (source_id, revision, due_at, collected_until, succeeded_at, error, runs_sought, runs_found) FROM stdin;
-1	1	2026-12-25 17:56:52.576226+00	2026-12-25 17:56:45.97+00	2026-12-25 17:56:46.017027+00		5	5
+1	1	2026-12-26 09:09:30.686898+00	2026-12-26 09:09:27.583+00	2026-12-26 09:09:27.609147+00		4	3
 \.
 COPY public.gpu_mute (id, topic, channel, user_id) FROM stdin;
 1	finished	mail	1
 \.
 COPY public.gpu_namespacestatus (project_id, seen, observed_at, watch_error, sync_due_at, sync_error, quota_uid, quota_written, quota_drifted_at) FROM stdin;
-1	{"taken": [], "bounds": [], "quotas": [{"hard": {"requests.amd.com/gpu": "0", "requests.nvidia.com/gpu": "3", "requests.nvidia.com/gpu.shared": "0", "requests.nvidia.com/mig-1g.10gb": "0", "requests.volcano.sh/gpu-mem.128Mi": "0", "h100-dra.deviceclass.resource.k8s.io/devices": "0", "requests.nvidia.com/GV100GL_TESLA_V100_PCIE_32GB": "1", "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices": "5"}, "name": "gpu-portal", "scopes": [], "outside": {}}], "orphans": [], "outside": {}, "handouts": {}, "outside_units": {}}	2026-12-25 17:56:41.527921+00		2026-12-25 17:56:52.535077+00		f14f5afd-8e0a-4165-bd07-e44e5b2ab208	{"requests.amd.com/gpu": "0", "requests.nvidia.com/gpu": "3", "requests.nvidia.com/gpu.shared": "0", "requests.nvidia.com/mig-1g.10gb": "0", "requests.volcano.sh/gpu-mem.128Mi": "0", "h100-dra.deviceclass.resource.k8s.io/devices": "0", "requests.nvidia.com/GV100GL_TESLA_V100_PCIE_32GB": "1", "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices": "5"}	\N
+1	{"taken": [], "bounds": [], "quotas": [{"hard": {"requests.amd.com/gpu": "0", "requests.nvidia.com/gpu": "3", "requests.nvidia.com/gpu.shared": "0", "requests.nvidia.com/mig-1g.10gb": "0", "requests.volcano.sh/gpu-mem.128Mi": "0", "h100-dra.deviceclass.resource.k8s.io/devices": "0", "requests.nvidia.com/GV100GL_TESLA_V100_PCIE_32GB": "1", "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices": "5"}, "name": "gpu-portal", "scopes": [], "outside": {}}], "orphans": [], "outside": {}, "handouts": {}, "outside_units": {}}	2026-12-26 09:09:24.297174+00		2026-12-26 09:09:30.66961+00		6dc05f8c-ae68-4eec-aa61-c17bf81c5f88	{"requests.amd.com/gpu": "0", "requests.nvidia.com/gpu": "3", "requests.nvidia.com/gpu.shared": "0", "requests.nvidia.com/mig-1g.10gb": "0", "requests.volcano.sh/gpu-mem.128Mi": "0", "h100-dra.deviceclass.resource.k8s.io/devices": "0", "requests.nvidia.com/GV100GL_TESLA_V100_PCIE_32GB": "1", "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices": "5"}	\N
 \.
 COPY public.gpu_nodestatus (id, name, seen, cluster_id) FROM stdin;
+1	gpu-node-1	{"pools": [{"name": "hami-gpu-0", "used": {"cores": "0", "memory": "0"}, "model": "Tesla V100-PCIE-32GB", "holders": [], "is_card": true, "capacity": {"cores": "100", "memory": "32Gi"}}], "state": "ready"}	1
 3	h100-node-1	{"pools": [{"name": "gpu-0", "used": {"units": "0"}, "model": "NVIDIA H100 80GB HBM3", "holders": [], "is_card": true, "capacity": {"units": "1"}}, {"name": "gpu-1", "used": {"units": "0"}, "model": "NVIDIA H100 80GB HBM3", "holders": [], "is_card": true, "capacity": {"units": "1"}}], "state": "ready"}	1
 4	a100-mig-node-1	{"pools": [{"name": "nvidia.com/mig-1g.10gb", "used": {"units": "0"}, "model": "NVIDIA-A100-SXM4-80GB-MIG-1g.10gb", "holders": [], "is_card": false, "capacity": {"units": "7"}}], "state": "ready"}	1
-6	a100-node-2	{"pools": [{"name": "nvidia.com/gpu", "used": {"units": "0"}, "model": "NVIDIA-A100-SXM4-80GB", "holders": [], "is_card": false, "capacity": {"units": "4"}}], "state": "ready"}	1
+5	a100-node-1	{"pools": [{"name": "nvidia.com/gpu", "used": {"units": "0"}, "model": "NVIDIA-A100-SXM4-80GB", "holders": [], "is_card": false, "capacity": {"units": "4"}}], "state": "ready"}	1
 7	a30-cce-node-1	{"pools": [{"name": "volcano.sh/gpu-mem.128Mi", "used": {"units": "0"}, "model": "nvidia-a30", "holders": [], "is_card": false, "capacity": {"units": "189"}}, {"name": "volcano.sh/gpu-core.percentage", "used": {"units": "0"}, "model": "nvidia-a30", "holders": [], "is_card": false, "capacity": {"units": "100"}}], "state": "ready"}	1
 8	l4-node-1	{"pools": [{"name": "nvidia.com/gpu", "used": {"units": "0"}, "model": "L4", "holders": [], "is_card": false, "capacity": {"units": "2"}}], "state": "ready"}	1
 9	mi300x-node-1	{"pools": [{"name": "amd.com/gpu", "used": {"units": "0"}, "model": "AMD_Instinct_MI300X_OAM", "holders": [], "is_card": false, "capacity": {"units": "8"}}], "state": "ready"}	1
 10	t4-mps-node-1	{"pools": [{"name": "nvidia.com/gpu.shared", "used": {"units": "0"}, "model": "Tesla-T4", "holders": [], "is_card": false, "capacity": {"units": "4"}}], "state": "ready"}	1
 11	t4-timeslice-node-1	{"pools": [{"name": "nvidia.com/gpu", "used": {"units": "0"}, "model": "Tesla-T4-SHARED", "holders": [], "is_card": false, "capacity": {"units": "4"}}], "state": "ready"}	1
-12	v100-vm-node-1	{"pools": [{"name": "nvidia.com/GV100GL_TESLA_V100_PCIE_32GB", "used": {"units": "1"}, "model": "", "holders": [{"run": "a9cb4763-43f3-4535-b06c-a1212d08dc26", "takes": {"units": "1"}, "address": "Pod/virt-launcher-machine-356ba", "namespace": "gpu-vision"}], "is_card": false, "capacity": {"units": "2"}}], "state": "ready"}	1
-1	gpu-node-1	{"pools": [{"name": "hami-gpu-0", "used": {"cores": "25", "memory": "8Gi"}, "model": "Tesla V100-PCIE-32GB", "holders": [{"run": "253a563f-6d30-494f-9817-cccacfa457dd", "takes": {"cores": "25", "memory": "8Gi"}, "address": "Pod/notebook-59cff64686-8f6k5", "namespace": "gpu-vision"}], "is_card": true, "capacity": {"cores": "100", "memory": "32Gi"}}], "state": "ready"}	1
-2	gpu-node-2	{"pools": [{"name": "hami-gpu-0", "used": {"cores": "25", "memory": "8Gi"}, "model": "Tesla V100-PCIE-32GB", "holders": [{"run": "f21348cf-0d68-44b7-a0ce-874f08a57dd7", "takes": {"cores": "25", "memory": "8Gi"}, "address": "Pod/service-67cc59d7d4-d5sfm", "namespace": "gpu-vision"}], "is_card": true, "capacity": {"cores": "100", "memory": "32Gi"}}], "state": "ready"}	1
-5	a100-node-1	{"pools": [{"name": "nvidia.com/gpu", "used": {"units": "0"}, "model": "NVIDIA-A100-SXM4-80GB", "holders": [], "is_card": false, "capacity": {"units": "4"}}], "state": "ready"}	1
+2	gpu-node-2	{"pools": [{"name": "hami-gpu-0", "used": {"cores": "25", "memory": "8Gi"}, "model": "Tesla V100-PCIE-32GB", "holders": [{"run": "66f47fad-03b9-4531-967a-ae59dde290a0", "takes": {"cores": "25", "memory": "8Gi"}, "address": "Pod/stopped-55bbccbd4f-2b6hz", "namespace": "gpu-vision"}], "is_card": true, "capacity": {"cores": "100", "memory": "32Gi"}}], "state": "ready"}	1
+6	a100-node-2	{"pools": [{"name": "nvidia.com/gpu", "used": {"units": "1"}, "model": "NVIDIA-A100-SXM4-80GB", "holders": [{"run": "d39d6aa3-2df7-45c2-bac0-7a6aa2b42d66", "takes": {"units": "1"}, "address": "Pod/released-56fc94c84-9zfgr", "namespace": "gpu-vision"}], "is_card": false, "capacity": {"units": "4"}}], "state": "ready"}	1
+12	v100-vm-node-1	{"pools": [{"name": "nvidia.com/GV100GL_TESLA_V100_PCIE_32GB", "used": {"units": "1"}, "model": "", "holders": [{"run": "85e5f9ff-1dca-4722-8787-f7fdeed9bbb0", "takes": {"units": "1"}, "address": "Pod/virt-launcher-machine-7c44d", "namespace": "gpu-vision"}], "is_card": false, "capacity": {"units": "2"}}], "state": "ready"}	1
 \.
 COPY public.gpu_notice (id, topic, key, title, body, path, data, raised_at, project_id) FROM stdin;
-70833565-6f89-4418-a432-151b87b12702	failed	a4fd6260-fedd-43c3-b279-a2a850f115dd/2	failed has failed	It ended with exit code 3. The end of its log is kept.	/workloads/a4fd6260-fedd-43c3-b279-a2a850f115dd/	{"name": "failed", "owner": "tenant", "state": "failed", "reason": "exited_with_error", "product": "a100-80g", "workload": "a4fd6260-fedd-43c3-b279-a2a850f115dd", "exit_code": 3}	2026-12-25 17:56:45.818643+00	1
-b07ce3c1-523b-4886-a09d-f95a1af3b116	finished	c74bca73-e6b1-43d0-831a-779dbf6b7c81/2	succeeded has finished	It finished with exit code 0.	/workloads/c74bca73-e6b1-43d0-831a-779dbf6b7c81/	{"name": "succeeded", "owner": "tenant", "state": "succeeded", "reason": "completed", "product": "v100-shared-8g", "workload": "c74bca73-e6b1-43d0-831a-779dbf6b7c81", "exit_code": 0}	2026-12-25 17:56:47.006924+00	1
-9e5305a1-4b8b-45dd-897b-0c587ff9f4c9	request_made	1	tenant asks for 1 of V100 slice, 8 GiB for vision	They want it until 2027-01-24 17:56 UTC. A deadline.	/admin/gpu/grantrequest/1/change/	{"note": "", "count": 1, "grant": null, "state": "open", "product": "v100-shared-8g", "request": 1}	2026-12-25 17:56:51.562168+00	1
-b882fba9-1168-4c28-bbee-9c9b85660a7c	request_decided	1	Your request for 1 of V100 slice, 8 GiB was approved	operator has granted 1, until 2027-01-24 17:56 UTC.	/projects/vision/quota/	{"note": "", "count": 1, "grant": 5, "state": "approved", "product": "v100-shared-8g", "request": 1}	2026-12-25 17:56:51.704545+00	1
+e7e53960-ed23-4943-b9b1-d953d5924893	finished	a31bbd80-16c2-478c-afff-88b96351696e/2	succeeded has finished	It finished with exit code 0.	/workloads/a31bbd80-16c2-478c-afff-88b96351696e/	{"name": "succeeded", "owner": "tenant", "state": "succeeded", "reason": "completed", "product": "v100-shared-8g", "workload": "a31bbd80-16c2-478c-afff-88b96351696e", "exit_code": 0}	2026-12-26 09:09:27.71144+00	1
+228d1c8b-01b1-4b54-a27d-5c6cf5db5201	failed	a34cfc6c-b2f4-4a93-9200-d8e1093f9742/2	failed has failed	It ended with exit code 3. The end of its log is kept.	/workloads/a34cfc6c-b2f4-4a93-9200-d8e1093f9742/	{"name": "failed", "owner": "tenant", "state": "failed", "reason": "exited_with_error", "product": "a100-80g", "workload": "a34cfc6c-b2f4-4a93-9200-d8e1093f9742", "exit_code": 3}	2026-12-26 09:09:28.032878+00	1
+6340e0c7-9be6-4e90-9207-cfffa4585835	request_made	1	tenant asks for 1 of V100 slice, 8 GiB for vision	They want it until 2027-01-25 09:09 UTC. A deadline.	/admin/gpu/grantrequest/1/change/	{"note": "", "count": 1, "grant": null, "state": "open", "product": "v100-shared-8g", "request": 1}	2026-12-26 09:09:30.24886+00	1
+4995e9bb-b671-4491-bf01-47e2018b8657	request_decided	1	Your request for 1 of V100 slice, 8 GiB was approved	operator has granted 1, until 2027-01-25 09:09 UTC.	/projects/vision/quota/	{"note": "", "count": 1, "grant": 5, "state": "approved", "product": "v100-shared-8g", "request": 1}	2026-12-26 09:09:30.316447+00	1
 \.
 COPY public.gpu_notification (id, read_at, notice_id, user_id) FROM stdin;
-1	\N	70833565-6f89-4418-a432-151b87b12702	2
-2	\N	b07ce3c1-523b-4886-a09d-f95a1af3b116	2
-3	\N	9e5305a1-4b8b-45dd-897b-0c587ff9f4c9	1
-4	\N	b882fba9-1168-4c28-bbee-9c9b85660a7c	2
+1	\N	e7e53960-ed23-4943-b9b1-d953d5924893	2
+2	\N	228d1c8b-01b1-4b54-a27d-5c6cf5db5201	2
+3	\N	6340e0c7-9be6-4e90-9207-cfffa4585835	1
+4	\N	4995e9bb-b671-4491-bf01-47e2018b8657	2
 \.
 COPY public.gpu_price (id, amount, starts_at, product_id) FROM stdin;
-1	0.3500	2026-12-25 17:56:40.957385+00	1
+1	0.3500	2026-12-26 09:09:24.109845+00	1
 \.
 COPY public.gpu_product (id, default_lease, max_lease, idle_policy, idle_after, idle_warning, slug, name, good_for, enabled, pause_message, backend, settings, gpu_model, memory_mib, compute_percent, default_cpu, max_cpu, default_memory, max_memory, max_runtime, only_kinds, cluster_id) FROM stdin;
 1	\N	\N		\N	\N	v100-shared-8g	V100 slice, 8 GiB	Inference, notebooks, small training runs and batch scoring.	t		shared_slice	{"profile": "nvidia-v100-hami", "device_class": "kube-dc-nvidia-v100-shared-8g", "product_name": "Tesla V100-PCIE-32GB"}	NVIDIA Tesla V100	8192	25	2	8	8Gi	32Gi	604800	[]	1
@@ -1473,30 +1474,21 @@ COPY public.gpu_product (id, default_lease, max_lease, idle_policy, idle_after, 
 11	\N	\N		\N	\N	cpu	CPU only	Preparing data, and fetching results.	t		cpu	{"scheduler": "", "node_labels": {}}	None	0	0	2	8	8Gi	32Gi	604800	[]	1
 \.
 COPY public.gpu_project (id, default_lease, max_lease, idle_policy, idle_after, idle_warning, slug, name, namespace, makes_namespace, quota_mode, cpu_cap, memory_cap, local_queue, volcano_queue, grant_grace, storage_allowance, uid, groups, archived_at, created_at, cluster_id) FROM stdin;
-1	\N	\N		\N	\N	vision	vision	gpu-vision	t						\N		65532	{}	\N	2026-12-25 17:56:40.19178+00	1
+1	\N	\N		\N	\N	vision	vision	gpu-vision	t						\N		65532	{}	\N	2026-12-26 09:09:23.69207+00	1
 \.
 COPY public.gpu_reading (id, width, start, of_card, units, share, memory_mib, seconds, busy_seconds, peak_percent, memory_seconds, mib_seconds, peak_mib, peak_worker_mib, run_id) FROM stdin;
-1	300	2026-12-25 17:55:00+00	f	1	1	81920	1.815000057220459	0	0	1.815000057220459	0	0	0	b7f2c2e7-cd8a-45ef-a053-218cd2a1b007
-2	3600	2026-12-25 17:00:00+00	f	1	1	81920	1.815000057220459	0	0	1.815000057220459	0	0	0	b7f2c2e7-cd8a-45ef-a053-218cd2a1b007
-3	21600	2026-12-25 12:00:00+00	f	1	1	81920	1.815000057220459	0	0	1.815000057220459	0	0	0	b7f2c2e7-cd8a-45ef-a053-218cd2a1b007
-4	300	2026-12-25 17:55:00+00	t	1	0.25	8192	0.4660000801086426	0	0	0.4660000801086426	0	0	0	f21348cf-0d68-44b7-a0ce-874f08a57dd7
-5	3600	2026-12-25 17:00:00+00	t	1	0.25	8192	0.4660000801086426	0	0	0.4660000801086426	0	0	0	f21348cf-0d68-44b7-a0ce-874f08a57dd7
-6	21600	2026-12-25 12:00:00+00	t	1	0.25	8192	0.4660000801086426	0	0	0.4660000801086426	0	0	0	f21348cf-0d68-44b7-a0ce-874f08a57dd7
-7	300	2026-12-25 17:55:00+00	f	1	0.25	8192	0.3529999256134033	0	0	0.3529999256134033	0	0	0	f21348cf-0d68-44b7-a0ce-874f08a57dd7
-8	3600	2026-12-25 17:00:00+00	f	1	0.25	8192	0.3529999256134033	0	0	0.3529999256134033	0	0	0	f21348cf-0d68-44b7-a0ce-874f08a57dd7
-9	21600	2026-12-25 12:00:00+00	f	1	0.25	8192	0.3529999256134033	0	0	0.3529999256134033	0	0	0	f21348cf-0d68-44b7-a0ce-874f08a57dd7
-10	300	2026-12-25 17:55:00+00	f	1	0.25	8192	1.3529999256134033	0	0	1.3529999256134033	0	0	0	253a563f-6d30-494f-9817-cccacfa457dd
-11	3600	2026-12-25 17:00:00+00	f	1	0.25	8192	1.3529999256134033	0	0	1.3529999256134033	0	0	0	253a563f-6d30-494f-9817-cccacfa457dd
-12	21600	2026-12-25 12:00:00+00	f	1	0.25	8192	1.3529999256134033	0	0	1.3529999256134033	0	0	0	253a563f-6d30-494f-9817-cccacfa457dd
-13	300	2026-12-25 17:55:00+00	f	1	0.25	8192	1.3529999256134033	0	0	1.3529999256134033	0	0	0	bdae9bb1-39af-4227-9310-b2772758859c
-14	3600	2026-12-25 17:00:00+00	f	1	0.25	8192	1.3529999256134033	0	0	1.3529999256134033	0	0	0	bdae9bb1-39af-4227-9310-b2772758859c
-15	21600	2026-12-25 12:00:00+00	f	1	0.25	8192	1.3529999256134033	0	0	1.3529999256134033	0	0	0	bdae9bb1-39af-4227-9310-b2772758859c
-16	300	2026-12-25 17:55:00+00	t	1	0.25	8192	0.4660000801086426	0	0	0.4660000801086426	0	0	0	c405aef8-d0a4-43ae-9de7-2dc9d6342275
-17	3600	2026-12-25 17:00:00+00	t	1	0.25	8192	0.4660000801086426	0	0	0.4660000801086426	0	0	0	c405aef8-d0a4-43ae-9de7-2dc9d6342275
-18	21600	2026-12-25 12:00:00+00	t	1	0.25	8192	0.4660000801086426	0	0	0.4660000801086426	0	0	0	c405aef8-d0a4-43ae-9de7-2dc9d6342275
-19	300	2026-12-25 17:55:00+00	f	1	0.25	8192	0.3529999256134033	0	0	0.3529999256134033	0	0	0	c405aef8-d0a4-43ae-9de7-2dc9d6342275
-20	3600	2026-12-25 17:00:00+00	f	1	0.25	8192	0.3529999256134033	0	0	0.3529999256134033	0	0	0	c405aef8-d0a4-43ae-9de7-2dc9d6342275
-21	21600	2026-12-25 12:00:00+00	f	1	0.25	8192	0.3529999256134033	0	0	0.3529999256134033	0	0	0	c405aef8-d0a4-43ae-9de7-2dc9d6342275
+1	300	2026-12-26 09:05:00+00	f	1	1	81920	0.2760000228881836	0	0	0.2760000228881836	0	0	0	d39d6aa3-2df7-45c2-bac0-7a6aa2b42d66
+2	3600	2026-12-26 09:00:00+00	f	1	1	81920	0.2760000228881836	0	0	0.2760000228881836	0	0	0	d39d6aa3-2df7-45c2-bac0-7a6aa2b42d66
+3	21600	2026-12-26 06:00:00+00	f	1	1	81920	0.2760000228881836	0	0	0.2760000228881836	0	0	0	d39d6aa3-2df7-45c2-bac0-7a6aa2b42d66
+4	300	2026-12-26 09:05:00+00	t	1	0.25	8192	0.2760000228881836	0	0	0.2760000228881836	0	0	0	893af752-b1a8-4521-bf4c-4387465f1fc3
+5	3600	2026-12-26 09:00:00+00	t	1	0.25	8192	0.2760000228881836	0	0	0.2760000228881836	0	0	0	893af752-b1a8-4521-bf4c-4387465f1fc3
+6	21600	2026-12-26 06:00:00+00	t	1	0.25	8192	0.2760000228881836	0	0	0.2760000228881836	0	0	0	893af752-b1a8-4521-bf4c-4387465f1fc3
+7	300	2026-12-26 09:05:00+00	t	1	0.25	8192	0.23800015449523926	0	0	0.23800015449523926	0	0	0	66f47fad-03b9-4531-967a-ae59dde290a0
+8	3600	2026-12-26 09:00:00+00	t	1	0.25	8192	0.23800015449523926	0	0	0.23800015449523926	0	0	0	66f47fad-03b9-4531-967a-ae59dde290a0
+9	21600	2026-12-26 06:00:00+00	t	1	0.25	8192	0.23800015449523926	0	0	0.23800015449523926	0	0	0	66f47fad-03b9-4531-967a-ae59dde290a0
+10	300	2026-12-26 09:05:00+00	f	1	0.25	8192	0.037999868392944336	0	0	0.037999868392944336	0	0	0	66f47fad-03b9-4531-967a-ae59dde290a0
+11	3600	2026-12-26 09:00:00+00	f	1	0.25	8192	0.037999868392944336	0	0	0.037999868392944336	0	0	0	66f47fad-03b9-4531-967a-ae59dde290a0
+12	21600	2026-12-26 06:00:00+00	f	1	0.25	8192	0.037999868392944336	0	0	0.037999868392944336	0	0	0	66f47fad-03b9-4531-967a-ae59dde290a0
 \.
 COPY public.gpu_readyimage (id, name, image, kind, command, port, health_path, "position") FROM stdin;
 1	CUDA 12.4	nvidia/cuda:12.4.1-base-ubuntu22.04	service	nvidia-smi; sleep infinity	\N		100
@@ -1564,90 +1556,90 @@ COPY public.gpu_readyimage_products (id, readyimage_id, product_id) FROM stdin;
 49	9	10
 \.
 COPY public.gpu_restore (id, noticed_at, evidence, workloads, accepted_at, accepted_by) FROM stdin;
-1	2026-12-25 17:56:40.379276+00	It was moved to another server.	[]	2026-12-25 17:56:40.924786+00	operator
+1	2026-12-26 09:09:23.803312+00	It was moved to another server.	[]	2026-12-26 09:09:24.088937+00	operator
 \.
-COPY public.gpu_run (id, spec, terms, scheduling, types, uids, admitted_at, activated_at, sealed_at, held_from, held_until, ended_at, troubled_since, troubled_at, preserved_at, lease, running_since, expires_at, lease_due_at, reclaim_at, snoozed_until, snoozes, evict_at, active_at, measured_at, quiet_since, is_sample, node, pod, address, pods, sealed_app_token, commit, exit_code, log_tail, log_marks, workload_id) FROM stdin;
-cabaac7e-308e-4395-866f-c111ad8d045c	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 0, "home": false, "kind": "service", "port": null, "image": "missing@sha256:e12c83a0190403ef439d5ca1dd38c3168db5e7d8db6dca144c851131473d7b06", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	{"name": "CPU only", "slug": "cpu", "backend": "cpu", "max_cpu": "8", "settings": {"scheduler": "", "node_labels": {}}, "gpu_model": "None", "max_memory": "32Gi", "memory_mib": 0, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 0}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Deployment", "ReplicaSet", "Pod"]	{"Deployment": "d715a3bc-441f-43d6-9860-2306880771cf"}	2026-12-25 17:56:43.376182+00	2026-12-25 17:56:43.566798+00	\N	2026-12-25 17:56:44+00	\N	\N	2026-12-25 17:56:44.501003+00	2026-12-25 17:56:44.501003+00	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	\N	\N	f	cpu-node-1			{"pending-7999768979-n45sc": "cpu-node-1"}			\N		{}	47cc4f73-7dcd-4f5b-81b9-08cfba4a18d1
-bdae9bb1-39af-4227-9310-b2772758859c	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "service", "port": 8080, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	{"name": "V100 slice, 8 GiB", "slug": "v100-shared-8g", "backend": "shared_slice", "max_cpu": "8", "settings": {"profile": "nvidia-v100-hami", "device_class": "kube-dc-nvidia-v100-shared-8g", "product_name": "Tesla V100-PCIE-32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_memory": "32Gi", "memory_mib": 8192, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 25}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Deployment", "ReplicaSet", "Pod", "ResourceClaim", "ResourceClaimTemplate"]	{"Deployment": "70186637-7a59-44b4-9b07-fa94059fac2d", "ResourceClaimTemplate": "b3cb020e-1fd6-4a99-aec5-6671c3a9aad3"}	2026-12-25 17:56:42.299182+00	2026-12-25 17:56:42.88969+00	\N	2026-12-25 17:56:44+00	2026-12-25 17:56:46+00	2026-12-25 17:56:47.18851+00	\N	\N	2026-12-25 17:56:46.416185+00	\N	\N	\N	\N	\N	\N	0	\N	\N	2026-12-25 17:56:45.617+00	2026-12-25 17:56:44.617+00	f	gpu-node-2	stopped-7bbd4d667f-qjztm	10.244.253.238	{"stopped-7bbd4d667f-qjztm": "gpu-node-2"}			\N		{"spans": [], "is_cut": false, "worker": 0}	eea0f64f-82e9-4082-a2b8-8d20361adcf8
-f21348cf-0d68-44b7-a0ce-874f08a57dd7	{"cpu": "2", "env": {"GREETING": "Größe \\"$(HOME)\\"\\n"}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "service", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": 86400, "claims": {"data": "data"}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [{"name": "data", "path": "/data", "read_only": false}], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {"KEY": "key"}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	{"name": "V100 slice, 8 GiB", "slug": "v100-shared-8g", "backend": "shared_slice", "max_cpu": "8", "settings": {"profile": "nvidia-v100-hami", "device_class": "kube-dc-nvidia-v100-shared-8g", "product_name": "Tesla V100-PCIE-32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_memory": "32Gi", "memory_mib": 8192, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 25}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Deployment", "ReplicaSet", "Pod", "ResourceClaim", "ResourceClaimTemplate"]	{"Deployment": "8a36ad43-ef7d-46c3-b58b-57e68e10364b", "ResourceClaimTemplate": "168daac6-9689-4bfd-bf58-4cdb9031652d"}	2026-12-25 17:56:41.996276+00	2026-12-25 17:56:43.109784+00	\N	2026-12-25 17:56:45+00	\N	\N	\N	\N	\N	86400	2026-12-25 17:56:45.640623+00	2026-12-26 17:56:45.640623+00	2026-12-26 16:56:45.640623+00	\N	\N	0	\N	\N	2026-12-25 17:56:45.617+00	\N	f	gpu-node-2			{"service-67cc59d7d4-d5sfm": "gpu-node-2"}			\N		{}	70008aef-08c3-4070-ae08-42dc2d6ca013
-c405aef8-d0a4-43ae-9de7-2dc9d6342275	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "job", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": "echo Größe", "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": 86400, "pull_secret": "", "grace_period": null}	{"name": "V100 slice, 8 GiB", "slug": "v100-shared-8g", "backend": "shared_slice", "max_cpu": "8", "settings": {"profile": "nvidia-v100-hami", "device_class": "kube-dc-nvidia-v100-shared-8g", "product_name": "Tesla V100-PCIE-32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_memory": "32Gi", "memory_mib": 8192, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 25}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Deployment", "ReplicaSet", "Pod", "ResourceClaim", "ResourceClaimTemplate"]	{"Deployment": "de4ce263-059b-4fbe-909f-77fd8ea9273d", "ResourceClaimTemplate": "f7573e30-29ac-4d3b-a74e-de9140dd0a17"}	2026-12-25 17:56:42.666557+00	2026-12-25 17:56:43.327603+00	2026-12-25 17:56:45.091579+00	2026-12-25 17:56:44+00	2026-12-25 17:56:46+00	2026-12-25 17:56:46.973214+00	\N	\N	2026-12-25 17:56:45.731931+00	\N	\N	\N	\N	\N	\N	0	\N	\N	2026-12-25 17:56:45.617+00	2026-12-25 17:56:45.151+00	f	gpu-node-1			{"succeeded-6d8bf65d46-hlztj": "gpu-node-1"}			0	Größe\n	{"spans": [[1798221405103412, 6]], "is_cut": false, "worker": 0}	c74bca73-e6b1-43d0-831a-779dbf6b7c81
-a9cb4763-43f3-4535-b06c-a1212d08dc26	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": null, "kind": "vm", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": ["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	{"name": "V100 virtual machine", "slug": "v100-vm", "backend": "vm", "max_cpu": "8", "settings": {"login": "ubuntu", "kube_dc": true, "profile": "nvidia-v100-passthrough", "disk_gib": 50, "per_node": 2, "device_name": "nvidia.com/GV100GL_TESLA_V100_PCIE_32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_memory": "32Gi", "memory_mib": 32768, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 100}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["VirtualMachine", "VirtualMachineInstance", "Pod"]	{"VirtualMachine": "fb027e6a-4146-4fa2-a0b9-e57b743295a1"}	2026-12-25 17:56:42.168178+00	2026-12-25 17:56:42.917877+00	\N	2026-12-25 17:56:44+00	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	\N	\N	f	v100-vm-node-1		10.244.99.138	{"virt-launcher-machine-356ba": "v100-vm-node-1"}			\N		{}	eb3c11de-461f-4cc2-85fa-d57344318327
-b7f2c2e7-cd8a-45ef-a053-218cd2a1b007	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "service", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	{"name": "A100, 80 GiB", "slug": "a100-80g", "backend": "whole", "max_cpu": "48", "settings": {"per_node": 4, "resource": "nvidia.com/gpu", "on_demand": false, "scheduler": "gpu-binpack", "node_labels": {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}}, "gpu_model": "NVIDIA A100 SXM4", "max_memory": "384Gi", "memory_mib": 81920, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 100}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Deployment", "ReplicaSet", "Pod"]	{"Deployment": "05fb2ab1-d5cb-4591-96c4-86a3f721f77f"}	2026-12-25 17:56:42.484151+00	2026-12-25 17:56:42.875161+00	\N	2026-12-25 17:56:43+00	2026-12-25 17:56:46+00	2026-12-25 17:56:47.151842+00	\N	\N	2026-12-25 17:56:46.483523+00	\N	\N	\N	\N	\N	\N	0	\N	\N	2026-12-25 17:56:45.151+00	2026-12-25 17:56:44.155+00	f	a100-node-1			{"released-dc67dc6c9-rdmk4": "a100-node-1"}			\N		{"spans": [], "is_cut": false, "worker": 0}	a67407e4-76c8-4fbe-b2dc-d0c77e9c4b6f
-253a563f-6d30-494f-9817-cccacfa457dd	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": true, "kind": "notebook", "port": 8888, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {"home": "home-tenant-2"}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	{"name": "V100 slice, 8 GiB", "slug": "v100-shared-8g", "backend": "shared_slice", "max_cpu": "8", "settings": {"profile": "nvidia-v100-hami", "device_class": "kube-dc-nvidia-v100-shared-8g", "product_name": "Tesla V100-PCIE-32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_memory": "32Gi", "memory_mib": 8192, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 25}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Deployment", "ReplicaSet", "Pod", "ResourceClaim", "ResourceClaimTemplate"]	{"Deployment": "a6fe66aa-4b87-4503-87dc-426e0ea987f0", "ResourceClaimTemplate": "984936a2-ba5c-4758-8c9a-33695f3d9f26"}	2026-12-25 17:56:41.805879+00	2026-12-25 17:56:42.283573+00	\N	2026-12-25 17:56:44+00	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	2026-12-25 17:56:45.617+00	\N	f	gpu-node-1	notebook-59cff64686-8f6k5	10.244.57.134	{"notebook-59cff64686-8f6k5": "gpu-node-1"}	gAAAAABrLq5ZcrNfmHw7eoArqU9oIaGSaa5cqTqSW4NIUDANjwDlM0K2Rs9SGuEZRCaSekxYv_FriVUpBZkoxymUbTLAeTyaVj83dgURkJ56LmFzccjRCEdwj09foXMaQvMB5VZALtFzi9p0T5RQ-SSnCnYsbYOd8YJPixeQ1K8mRnuf5xLI2GI=		\N		{}	6098d6ba-aa88-488e-9dbe-b066ba4a9651
-3a273610-dd6a-473a-aab3-6460630603d9	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "job", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": ["sh", "-c", "exit 3"], "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": 86400, "pull_secret": "", "grace_period": null}	{"name": "A100, 80 GiB", "slug": "a100-80g", "backend": "whole", "max_cpu": "48", "settings": {"per_node": 4, "resource": "nvidia.com/gpu", "on_demand": false, "scheduler": "gpu-binpack", "node_labels": {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}}, "gpu_model": "NVIDIA A100 SXM4", "max_memory": "384Gi", "memory_mib": 81920, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 100}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Job", "Pod"]	{"Job": "0b191b29-f49d-4623-89f6-0d299c1c2188"}	2026-12-25 17:56:42.816546+00	2026-12-25 17:56:43.253656+00	\N	2026-12-25 17:56:43+00	2026-12-25 17:56:43+00	2026-12-25 17:56:45.650481+00	\N	\N	2026-12-25 17:56:45.214136+00	\N	\N	\N	\N	\N	\N	0	\N	\N	\N	\N	f	a100-node-1			{"failed-twnd8": "a100-node-1"}			3		{"spans": [], "is_cut": false, "worker": 0}	a4fd6260-fedd-43c3-b279-a2a850f115dd
+COPY public.gpu_run (id, spec, terms, scheduling, types, uids, admitted_at, activated_at, sealed_at, held_from, held_until, ended_at, troubled_since, troubled_at, preserved_at, lease, running_since, expires_at, lease_due_at, reclaim_at, snoozed_until, snoozes, evict_at, active_at, measured_at, quiet_since, is_sample, node, pod, address, pods, sealed_app_token, commit, exit_code, log_tail, log_marks, project_id, workload_id) FROM stdin;
+7aa05d3d-829e-467d-b643-6dbf87280a58	{"cpu": "2", "env": {"GREETING": "Größe \\"$(HOME)\\"\\n"}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "service", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": 86400, "claims": {"data": "data"}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [{"name": "data", "path": "/data", "read_only": false}], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {"KEY": "key"}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	{"name": "V100 slice, 8 GiB", "slug": "v100-shared-8g", "backend": "shared_slice", "max_cpu": "8", "settings": {"profile": "nvidia-v100-hami", "device_class": "kube-dc-nvidia-v100-shared-8g", "product_name": "Tesla V100-PCIE-32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_memory": "32Gi", "memory_mib": 8192, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 25}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Deployment", "ReplicaSet", "Pod", "ResourceClaim", "ResourceClaimTemplate"]	{"Deployment": "d29c8d23-2ff6-461b-bb73-8d7fb46ddf33", "ResourceClaimTemplate": "35799008-1e78-4343-aa39-25186246d817"}	2026-12-26 09:09:25.972895+00	2026-12-26 09:09:26.565674+00	\N	2026-12-26 09:09:27+00	\N	\N	\N	\N	\N	86400	2026-12-26 09:09:27.930445+00	2026-12-27 09:09:27.930445+00	2026-12-27 08:09:27.930445+00	\N	\N	0	\N	\N	\N	\N	f	gpu-node-1			{"service-764477797b-569kz": "gpu-node-1"}			\N		{}	1	4aaf2caf-e799-4267-a649-84b3ae79f382
+d39d6aa3-2df7-45c2-bac0-7a6aa2b42d66	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "service", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	{"name": "A100, 80 GiB", "slug": "a100-80g", "backend": "whole", "max_cpu": "48", "settings": {"per_node": 4, "resource": "nvidia.com/gpu", "on_demand": false, "scheduler": "gpu-binpack", "node_labels": {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}}, "gpu_model": "NVIDIA A100 SXM4", "max_memory": "384Gi", "memory_mib": 81920, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 100}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Deployment", "ReplicaSet", "Pod"]	{"Deployment": "f4018d64-91d5-4c1c-8846-55c34c060a12"}	2026-12-26 09:09:26.126917+00	2026-12-26 09:09:26.610294+00	\N	2026-12-26 09:09:26+00	2026-12-26 09:09:28+00	2026-12-26 09:09:28.508394+00	\N	\N	2026-12-26 09:09:28.296508+00	\N	\N	\N	\N	\N	\N	0	\N	\N	2026-12-26 09:09:27.307+00	2026-12-26 09:09:27.307+00	f	a100-node-2			{"released-56fc94c84-9zfgr": "a100-node-2"}			\N		{"spans": [], "is_cut": false, "worker": 0}	1	1a848e3f-e545-45fa-8888-ab5b9ce75414
+837f53b4-814b-4e60-a891-cdfe8bce0eca	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": true, "kind": "notebook", "port": 8888, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {"home": "home-tenant-2"}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	{"name": "V100 slice, 8 GiB", "slug": "v100-shared-8g", "backend": "shared_slice", "max_cpu": "8", "settings": {"profile": "nvidia-v100-hami", "device_class": "kube-dc-nvidia-v100-shared-8g", "product_name": "Tesla V100-PCIE-32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_memory": "32Gi", "memory_mib": 8192, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 25}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Deployment", "ReplicaSet", "Pod", "ResourceClaim", "ResourceClaimTemplate"]	{"Deployment": "a5fede99-6ef7-4023-9689-7673048f8c08", "ResourceClaimTemplate": "cf97340e-cc36-49ab-b9cd-2c37fc4507e2"}	2026-12-26 09:09:25.91363+00	2026-12-26 09:09:26.174083+00	\N	2026-12-26 09:09:27+00	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	\N	\N	f	gpu-node-2	notebook-b5d5654bd-qbj9z	10.244.202.237	{"notebook-b5d5654bd-qbj9z": "gpu-node-2"}	gAAAAABrL4RF2GybAh6pUIOPYi3AZxEuH1W218ukcEtwBHVC8zGWe41Q30EK51vWE7KVmi6pY4g0yatDN9DNc45BAd3RB3yPHdQMX7RpG5MjsvAj7OOohCIcpgwgnH67hLDkxJ8uHrtBBMa5tjosI5najoDAIQRwpxhESlxxBeah2s1S2DZ8-1A=		\N		{}	1	1769dd8a-5e29-4230-9e52-6e77ef092aa0
+85e5f9ff-1dca-4722-8787-f7fdeed9bbb0	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": null, "kind": "vm", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": ["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	{"name": "V100 virtual machine", "slug": "v100-vm", "backend": "vm", "max_cpu": "8", "settings": {"login": "ubuntu", "kube_dc": true, "profile": "nvidia-v100-passthrough", "disk_gib": 50, "per_node": 2, "device_name": "nvidia.com/GV100GL_TESLA_V100_PCIE_32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_memory": "32Gi", "memory_mib": 32768, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 100}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["VirtualMachine", "VirtualMachineInstance", "Pod"]	{"VirtualMachine": "a090379d-1b48-4b71-b092-0f87d3afa2bf"}	2026-12-26 09:09:26.006056+00	2026-12-26 09:09:26.434855+00	\N	2026-12-26 09:09:27+00	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	\N	\N	f	v100-vm-node-1		10.244.5.155	{"virt-launcher-machine-7c44d": "v100-vm-node-1"}			\N		{}	1	2c9df60b-ddab-4b2a-8419-64091808210f
+0f1ef416-1253-407e-879b-ccb062c7d9c9	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 0, "home": false, "kind": "service", "port": null, "image": "missing@sha256:e12c83a0190403ef439d5ca1dd38c3168db5e7d8db6dca144c851131473d7b06", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	{"name": "CPU only", "slug": "cpu", "backend": "cpu", "max_cpu": "8", "settings": {"scheduler": "", "node_labels": {}}, "gpu_model": "None", "max_memory": "32Gi", "memory_mib": 0, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 0}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Deployment", "ReplicaSet", "Pod"]	{"Deployment": "d0a373d1-f35c-424d-9daf-7747ff35944f"}	2026-12-26 09:09:26.254764+00	2026-12-26 09:09:26.665517+00	\N	2026-12-26 09:09:26+00	\N	\N	2026-12-26 09:09:26.968624+00	2026-12-26 09:09:26.968624+00	\N	\N	\N	\N	\N	\N	\N	0	\N	\N	\N	\N	f	v100-vm-node-1			{"pending-6db9bd5778-m2llt": "v100-vm-node-1"}			\N		{}	1	ad59a8cd-5546-41c7-bd51-20cac3f71fd8
+66f47fad-03b9-4531-967a-ae59dde290a0	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "service", "port": 8080, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	{"name": "V100 slice, 8 GiB", "slug": "v100-shared-8g", "backend": "shared_slice", "max_cpu": "8", "settings": {"profile": "nvidia-v100-hami", "device_class": "kube-dc-nvidia-v100-shared-8g", "product_name": "Tesla V100-PCIE-32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_memory": "32Gi", "memory_mib": 8192, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 25}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Deployment", "ReplicaSet", "Pod", "ResourceClaim", "ResourceClaimTemplate"]	{"Deployment": "fd7d57fd-635c-4428-95c0-13cb6d40ee86", "ResourceClaimTemplate": "4561429c-5b7d-4595-9e20-06d6e1593626"}	2026-12-26 09:09:26.074461+00	2026-12-26 09:09:26.602344+00	\N	2026-12-26 09:09:27+00	2026-12-26 09:09:28+00	2026-12-26 09:09:28.481253+00	\N	\N	2026-12-26 09:09:28.148698+00	\N	\N	\N	\N	\N	\N	0	\N	\N	2026-12-26 09:09:27.545+00	2026-12-26 09:09:27.307+00	f	gpu-node-2	stopped-55bbccbd4f-2b6hz	10.244.87.161	{"stopped-55bbccbd4f-2b6hz": "gpu-node-2"}			\N		{"spans": [], "is_cut": false, "worker": 0}	1	42c3ffc3-2695-4b6a-93fd-ddb1966e10b8
+893af752-b1a8-4521-bf4c-4387465f1fc3	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "job", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": "echo Größe", "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": 86400, "pull_secret": "", "grace_period": null}	{"name": "V100 slice, 8 GiB", "slug": "v100-shared-8g", "backend": "shared_slice", "max_cpu": "8", "settings": {"profile": "nvidia-v100-hami", "device_class": "kube-dc-nvidia-v100-shared-8g", "product_name": "Tesla V100-PCIE-32GB"}, "gpu_model": "NVIDIA Tesla V100", "max_memory": "32Gi", "memory_mib": 8192, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 25}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Deployment", "ReplicaSet", "Pod", "ResourceClaim", "ResourceClaimTemplate"]	{"Deployment": "6dca9dd3-854e-4838-b54a-4a52c32c5087", "ResourceClaimTemplate": "fda533ad-4678-4177-9573-aef1f410dfae"}	2026-12-26 09:09:26.159101+00	2026-12-26 09:09:26.653018+00	2026-12-26 09:09:27.21043+00	2026-12-26 09:09:27+00	2026-12-26 09:09:27+00	2026-12-26 09:09:27.665439+00	\N	\N	2026-12-26 09:09:27.415988+00	\N	\N	\N	\N	\N	\N	0	\N	\N	2026-12-26 09:09:27.307+00	2026-12-26 09:09:27.307+00	f	gpu-node-1			{"succeeded-6c9765f9d-86qhz": "gpu-node-1"}			0	Größe\n	{"spans": [[1798276167223489, 6]], "is_cut": false, "worker": 0}	1	a31bbd80-16c2-478c-afff-88b96351696e
+bde68d05-a737-4ec4-80c6-84a6fd529487	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "job", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": ["sh", "-c", "exit 3"], "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": 86400, "pull_secret": "", "grace_period": null}	{"name": "A100, 80 GiB", "slug": "a100-80g", "backend": "whole", "max_cpu": "48", "settings": {"per_node": 4, "resource": "nvidia.com/gpu", "on_demand": false, "scheduler": "gpu-binpack", "node_labels": {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}}, "gpu_model": "NVIDIA A100 SXM4", "max_memory": "384Gi", "memory_mib": 81920, "default_cpu": "2", "max_runtime": 604800, "default_memory": "8Gi", "compute_percent": 100}	{"local_queue": "", "volcano_queue": "", "priority_class": ""}	["Job", "Pod"]	{"Job": "1f0738b5-78d1-464c-b8e2-946dc43bccae"}	2026-12-26 09:09:26.189023+00	2026-12-26 09:09:26.597441+00	\N	2026-12-26 09:09:26+00	2026-12-26 09:09:26+00	2026-12-26 09:09:28.017582+00	\N	\N	2026-12-26 09:09:27.867505+00	\N	\N	\N	\N	\N	\N	0	\N	\N	\N	\N	f	a100-node-2			{"failed-7rsl9": "a100-node-2"}			3		{"spans": [], "is_cut": false, "worker": 0}	1	a34cfc6c-b2f4-4a93-9200-d8e1093f9742
 \.
 COPY public.gpu_secret (id, name, registry, username, sealed_value, updated_at, owner_id, project_id) FROM stdin;
-1	key			gAAAAABrLq5ZEVtBr_CdjP0zWzPnyBJkyrOV3qa7kQDHguqKVHg_5ehr5wZvYgVSZoBQU7bsmw2frDr5L5Y_dhB22uLVCc_JCw==	2026-12-25 17:56:41.342386+00	2	1
+1	key			gAAAAABrL4REirNiJ2r-pcMpKDrq1eQwObtAMKmFr1i6Mu9_kBc0UByr5JG2wmaMfGCzf-4Gx4xG0hYTrRSr32AJJGxs0rGCHA==	2026-12-26 09:09:24.290248+00	2	1
 \.
 COPY public.gpu_switch (workload_id, gpus, generation, asked_by_id, product_id) FROM stdin;
-70008aef-08c3-4070-ae08-42dc2d6ca013	1	2	1	2
+4aaf2caf-e799-4267-a649-84b3ae79f382	1	2	1	2
 \.
 COPY public.gpu_upload (user_id, name, content) FROM stdin;
 1	projects.csv	\\x70726f6a6563742c6e616d650a7370656563682c5370656563680a
 \.
 COPY public.gpu_user (id, password, last_login, is_superuser, username, first_name, last_name, email, is_staff, is_active, date_joined, staff_set_by, identity, provider_groups, robot_of_id) FROM stdin;
-3	pbkdf2_sha256$1000000$gqsVZzPPPhcYEaqAQvEFYH$qlBp6i3V3mGpkBuj7aZtXPF+FO0QdPLzerBG1iKvwmE=	\N	f	teammate				f	t	2026-12-25 17:56:29.328064+00			[]	\N
-4	pbkdf2_sha256$1000000$Ae1DmYXKkheOTOhuirhccQ$pHCGBAVEym7OlSF6ia76Z19zZry8aJbNVdjK0fyg1zM=	\N	f	outsider				f	t	2026-12-25 17:56:29.93188+00			[]	\N
-5	!aa6ge5m6KDfGJRBWvLtsYBN5HmQgDmdLDzXodknL	\N	f	robot.vision.ci				f	t	2026-12-25 17:56:51.928155+00			[]	1
-6	!Af51BegCTklVxV9mxvEFzC87MXMGYMbjMnqTozCw	\N	f	visitor				f	t	2026-12-25 17:56:52.019656+00		https://id.invalid 1	["vision"]	\N
-2	pbkdf2_sha256$1000000$qZ2EzvGsawg8yxkLVSW7oY$G2DjFzdW04gO+9vQTY03MOPMEKYWn+2tygad8j5EBwg=	2026-12-25 17:56:52.13219+00	f	tenant				f	t	2026-12-25 17:56:28.708235+00			[]	\N
-1	pbkdf2_sha256$1000000$Jyyl9UXfodGCX6DytV4knC$IC5MvqkX1FAchC65MY0b0Ay3ED7h5MbCeI09oVzrzf8=	2026-12-25 17:56:52.202057+00	t	operator			operator@example.org	t	t	2026-12-25 17:56:28.0477+00	hand		[]	\N
+3	pbkdf2_sha256$1000000$VeGfbs3Yp7bxBTyi4csx7e$lqOB6i19GqjHdrLS97Pds6/8RUYbI6BX3F1TFCsc9j0=	\N	f	teammate				f	t	2026-12-26 09:09:17.823983+00			[]	\N
+4	pbkdf2_sha256$1000000$yCLy9UchiZawf4Vk7k9Wmd$Rb8x0etnmZ5Ex2+2J3MNLXz8ixPZeeU2nXBPQP6L9K4=	\N	f	outsider				f	t	2026-12-26 09:09:18.149245+00			[]	\N
+5	!cjmmE1PRumc8pFCUBFkwCUrgBG9ML0JksNQPfMq8	\N	f	robot.vision.ci				f	t	2026-12-26 09:09:30.391795+00			[]	1
+6	!jT3nziZKEh7H4nkrSZhtt4Ze53J0zL40jSRyPIsO	\N	f	visitor				f	t	2026-12-26 09:09:30.441183+00		https://id.invalid 1	["vision"]	\N
+2	pbkdf2_sha256$1000000$ttGZ6QcvCuu5Cub7Uuw0iN$yYqGwEeCazkeSi5azOPLE+ap31R1+PNV3Inp88tDaqY=	2026-12-26 09:09:30.501299+00	f	tenant				f	t	2026-12-26 09:09:17.488562+00			[]	\N
+1	pbkdf2_sha256$1000000$IPKDk3wCvsh11GlgYjbfpR$zzQqJi3W/fM7jv+nsa0RBhv/jVxM56spYjUGKjrPiAo=	2026-12-26 09:09:30.528103+00	t	operator			operator@example.org	t	t	2026-12-26 09:09:17.136781+00	hand		[]	\N
 \.
 COPY public.gpu_user_groups (id, user_id, group_id) FROM stdin;
 \.
 COPY public.gpu_user_user_permissions (id, user_id, permission_id) FROM stdin;
 \.
 COPY public.gpu_volume (id, name, kind, claim, read_only, size, many_machines, created_at, state, message, uid, asked_at, due_at, owner_id, project_id) FROM stdin;
-2ad52d0a-9539-45b4-a748-3ec54ff8d37b	home-tenant-2	home	home-tenant-2	f	10737418240	t	2026-12-25 17:56:41.790652+00	ready		5391d952-1d9b-467f-933e-157587bb7fe6	2026-12-25 17:56:41.793425+00	\N	2	1
-2e3e7bdb-d72a-4648-8ef2-86c616b73875	data	project	data	f	1073741824	f	2026-12-25 17:56:41.389496+00	ready		0dea7dce-b8c6-45eb-b754-f5e04f285bb7	2026-12-25 17:56:41.39496+00	\N	2	1
+7e047d38-e05d-42cc-8e89-29eb5005955d	home-tenant-2	home	home-tenant-2	f	10737418240	t	2026-12-26 09:09:25.905148+00	ready		d33d4f97-18fa-47f2-ac9c-fbeab5d3d603	2026-12-26 09:09:25.906761+00	\N	2	1
+e7da58a8-c66f-4102-aded-d524ab84990e	data	project	data	f	1073741824	f	2026-12-26 09:09:24.324998+00	ready		a64a4d4f-4c5d-43bb-9fa4-f65abf2f9cb1	2026-12-26 09:09:24.329839+00	\N	2	1
 \.
 COPY public.gpu_webhook (id, url, topics, is_active, sealed_secret, last_tried_at, last_error, is_slow, project_id) FROM stdin;
-1	https://hooks.invalid/gpu	["started", "finished", "failed", "stopping", "stopped", "grant_ending", "request_made", "request_decided", "budget"]	t	gAAAAABrLq5jru_hCJccSfFvc4oRu2BOSmD9YObQj0ChO_kuDpE6mozgKT7kXng4AP1a1KEMrV7yutBs_nKL5S_uMvWjPrtY-bw1xDu6TJJQcv-_b1Xu_BogKCJsXy6GLzTx8rF50M7qUA0AVAwwh_O5lb50fjJrcg==	\N		f	1
+1	https://hooks.invalid/gpu	["started", "finished", "failed", "stopping", "stopped", "grant_ending", "request_made", "request_decided", "budget"]	t	gAAAAABrL4RKT2sAbkJXcXlQV7sEPnljk7Z0l70e4QG30KYX5hdytPSTGG8QBaKoLQV3ER0ubPWFC6WlBBZyhVCPPm4oq1mIqlLqfW7lG12zwglipjlH-bGYnj5LJKYf5-hznYnI1vMfTHHcCCtbml_EDRnv4jNefA==	\N		f	1
 \.
 COPY public.gpu_workload (id, name, kind, spec, units, demand, created_at, generation, ending, state, reason, message, detail, state_since, queue_position, ahead, expected_start, due_at, wait_until, disk, idempotency_key, request_digest, ended_by_id, owner_id, product_id, project_id, run_id) FROM stdin;
-eb3c11de-461f-4cc2-85fa-d57344318327	machine	vm	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": null, "kind": "vm", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": ["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "secrets": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/virtualmachines.kubevirt.io": "1", "requests.nvidia.com/GV100GL_TESLA_V100_PCIE_32GB": "1"}	2026-12-25 17:56:42.079287+00	1	\N	running	ready	It is running at 10.244.99.138.		2026-12-25 17:56:45.012931+00	\N	\N	\N	\N	\N	kept		21f0435fc1095531a24bef214f4845a9bded5e76367255dd67495a8f46c9026e	\N	2	10	1	a9cb4763-43f3-4535-b06c-a1212d08dc26
-a4fd6260-fedd-43c3-b279-a2a850f115dd	failed	job	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "job", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": ["sh", "-c", "exit 3"], "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": 86400, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/jobs.batch": "1", "requests.nvidia.com/gpu": "1"}	2026-12-25 17:56:42.760322+00	2	\N	failed	exited_with_error	It ended with exit code 3. The end of its log is kept.		2026-12-25 17:56:45.66965+00	\N	\N	\N	\N	\N			9810487ae7bc8c884bfd4787aaa3d92e30b608733b4a3b173822682cf73f0e1b	\N	2	2	1	3a273610-dd6a-473a-aab3-6460630603d9
-a67407e4-76c8-4fbe-b2dc-d0c77e9c4b6f	released	service	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "service", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1", "requests.nvidia.com/gpu": "1"}	2026-12-25 17:56:42.424776+00	2	\N	released	requested	Released by tenant. It holds no GPU, and is gone from the cluster.		2026-12-25 17:56:47.1598+00	\N	\N	\N	\N	\N			e145adfbbe137ec72de9f119d5f4727f6b4229feb0a93ad1f0474846b236ac75	2	2	2	1	b7f2c2e7-cd8a-45ef-a053-218cd2a1b007
-47cc4f73-7dcd-4f5b-81b9-08cfba4a18d1	pending	service	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 0, "home": false, "kind": "service", "port": null, "image": "missing@sha256:e12c83a0190403ef439d5ca1dd38c3168db5e7d8db6dca144c851131473d7b06", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1"}	2026-12-25 17:56:43.331476+00	1	\N	pending	image_pull_failed	The image could not be downloaded. It still counts against the quota. Check the image's name and, if it is private, the project's login under Secrets. Stop it, edit it and start it again.	Back-off pulling image "missing@sha256:e12c83a0190403ef439d5ca1dd38c3168db5e7d8db6dca144c851131473d7b06": ErrImagePull: failed to pull and unpack image "missing@sha256:e12c83a0190403ef439d5ca1dd38c3168db5e7d8db6dca144c851131473d7b06": not found	2026-12-25 17:56:43.381587+00	\N	\N	\N	\N	\N			fa9aa0f40bae5734c2f8b5985d592360706f18ec345ff7b594541cb25b0f9706	\N	2	11	1	cabaac7e-308e-4395-866f-c111ad8d045c
-6098d6ba-aa88-488e-9dbe-b066ba4a9651	notebook	notebook	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": true, "kind": "notebook", "port": 8888, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {"home": "home-tenant-2"}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1", "count/resourceclaims.resource.k8s.io": "1", "count/resourceclaimtemplates.resource.k8s.io": "1", "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices": "1"}	2026-12-25 17:56:41.649261+00	1	\N	running	ready	It is running.		2026-12-25 17:56:44.408662+00	\N	\N	\N	\N	\N			fa27c065dec0ff0266a8ba873abcaf0f1807f13bbc2c0d676c99c4eeff587fb1	\N	2	1	1	253a563f-6d30-494f-9817-cccacfa457dd
-70008aef-08c3-4070-ae08-42dc2d6ca013	service	service	{"cpu": "2", "env": {"GREETING": "Größe \\"$(HOME)\\"\\n"}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "service", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": 86400, "claims": {"data": "data"}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [{"name": "data", "path": "/data", "read_only": false}], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {"KEY": "key"}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1", "count/resourceclaims.resource.k8s.io": "1", "count/resourceclaimtemplates.resource.k8s.io": "1", "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices": "1"}	2026-12-25 17:56:41.950327+00	2	{"state": "stopped", "detail": "", "reason": "requested", "message": "Stopped by operator, to switch to A100, 80 GiB."}	releasing	requested	It is being stopped, to start on A100, 80 GiB.		2026-12-25 17:56:51.229303+00	\N	\N	\N	2026-12-25 17:56:53.229243+00	\N			09e0f8eda4f921aa4e490e0cb1f4a79467861a56852b164cfd4170ccb43927a7	1	2	1	1	f21348cf-0d68-44b7-a0ce-874f08a57dd7
-64e9cc54-81f3-4588-9c0f-830919110a3b	queued	service	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 0, "home": false, "kind": "service", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1"}	2026-12-25 17:56:43.473364+00	0	\N	queued	waiting_for_entitlement	The project's quota for CPU only is used up: 1 of 1 in use, and this needs 1. Stop or release a workload, or ask the operator for more. It starts by itself when its turn comes.		2026-12-25 17:56:43.543029+00	1	0	\N	\N	\N			7f0c1226c755946d5ea67dab5beeecd8f532c9f9d402d291897520e96b7e862e	\N	2	11	1	\N
-c74bca73-e6b1-43d0-831a-779dbf6b7c81	succeeded	job	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "job", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": "echo Größe", "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": 86400, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1", "count/resourceclaims.resource.k8s.io": "1", "count/resourceclaimtemplates.resource.k8s.io": "1", "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices": "1"}	2026-12-25 17:56:42.59841+00	2	\N	succeeded	completed	It finished with exit code 0.		2026-12-25 17:56:46.984027+00	\N	\N	\N	\N	\N			bc8508c66c118af599469a170c725519ae09d382bbb9d88515cd77d418c58fd6	\N	2	1	1	c405aef8-d0a4-43ae-9de7-2dc9d6342275
-eea0f64f-82e9-4082-a2b8-8d20361adcf8	stopped	service	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "service", "port": 8080, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1", "count/resourceclaims.resource.k8s.io": "1", "count/resourceclaimtemplates.resource.k8s.io": "1", "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices": "1"}	2026-12-25 17:56:42.254438+00	2	\N	stopped	requested	Stopped by tenant. It holds no GPU, and can be started again.		2026-12-25 17:56:47.192585+00	\N	\N	\N	\N	\N			0ac6a4c5ce0e337e17f5e35a768189a5ac443d7d588305b20566634503809fd7	2	2	1	1	bdae9bb1-39af-4227-9310-b2772758859c
+ebb7db91-5511-4724-8256-b3a5571dbf9a	queued	service	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 0, "home": false, "kind": "service", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1"}	2026-12-26 09:09:26.280496+00	0	\N	queued	waiting_for_entitlement	The project's quota for CPU only is used up: 1 of 1 in use, and this needs 1. Stop or release a workload, or ask the operator for more. It starts by itself when its turn comes.		2026-12-26 09:09:26.298733+00	1	0	\N	\N	\N			7f0c1226c755946d5ea67dab5beeecd8f532c9f9d402d291897520e96b7e862e	\N	2	11	1	\N
+2c9df60b-ddab-4b2a-8419-64091808210f	machine	vm	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": null, "kind": "vm", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": ["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "secrets": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/virtualmachines.kubevirt.io": "1", "requests.nvidia.com/GV100GL_TESLA_V100_PCIE_32GB": "1"}	2026-12-26 09:09:25.994815+00	1	\N	running	ready	It is running at 10.244.5.155.		2026-12-26 09:09:27.249398+00	\N	\N	\N	\N	\N	kept		21f0435fc1095531a24bef214f4845a9bded5e76367255dd67495a8f46c9026e	\N	2	10	1	85e5f9ff-1dca-4722-8787-f7fdeed9bbb0
+1769dd8a-5e29-4230-9e52-6e77ef092aa0	notebook	notebook	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": true, "kind": "notebook", "port": 8888, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {"home": "home-tenant-2"}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1", "count/resourceclaims.resource.k8s.io": "1", "count/resourceclaimtemplates.resource.k8s.io": "1", "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices": "1"}	2026-12-26 09:09:25.797752+00	1	\N	running	ready	It is running.		2026-12-26 09:09:27.974838+00	\N	\N	\N	\N	\N			fa27c065dec0ff0266a8ba873abcaf0f1807f13bbc2c0d676c99c4eeff587fb1	\N	2	1	1	837f53b4-814b-4e60-a891-cdfe8bce0eca
+4aaf2caf-e799-4267-a649-84b3ae79f382	service	service	{"cpu": "2", "env": {"GREETING": "Größe \\"$(HOME)\\"\\n"}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "service", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": 86400, "claims": {"data": "data"}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [{"name": "data", "path": "/data", "read_only": false}], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {"KEY": "key"}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1", "count/resourceclaims.resource.k8s.io": "1", "count/resourceclaimtemplates.resource.k8s.io": "1", "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices": "1"}	2026-12-26 09:09:25.954388+00	2	{"state": "stopped", "detail": "", "reason": "requested", "message": "Stopped by operator, to switch to A100, 80 GiB."}	releasing	requested	It is being stopped, to start on A100, 80 GiB.		2026-12-26 09:09:30.045992+00	\N	\N	\N	2026-12-26 09:09:32.045947+00	\N			09e0f8eda4f921aa4e490e0cb1f4a79467861a56852b164cfd4170ccb43927a7	1	2	1	1	7aa05d3d-829e-467d-b643-6dbf87280a58
+ad59a8cd-5546-41c7-bd51-20cac3f71fd8	pending	service	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 0, "home": false, "kind": "service", "port": null, "image": "missing@sha256:e12c83a0190403ef439d5ca1dd38c3168db5e7d8db6dca144c851131473d7b06", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1"}	2026-12-26 09:09:26.224496+00	1	\N	pending	image_pull_failed	The image could not be downloaded. It still counts against the quota. Check the image's name and, if it is private, the project's login under Secrets. Stop it, edit it and start it again.	Back-off pulling image "missing@sha256:e12c83a0190403ef439d5ca1dd38c3168db5e7d8db6dca144c851131473d7b06": ErrImagePull: failed to pull and unpack image "missing@sha256:e12c83a0190403ef439d5ca1dd38c3168db5e7d8db6dca144c851131473d7b06": not found	2026-12-26 09:09:26.256122+00	\N	\N	\N	\N	\N			fa9aa0f40bae5734c2f8b5985d592360706f18ec345ff7b594541cb25b0f9706	\N	2	11	1	0f1ef416-1253-407e-879b-ccb062c7d9c9
+a31bbd80-16c2-478c-afff-88b96351696e	succeeded	job	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "job", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": "echo Größe", "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": 86400, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1", "count/resourceclaims.resource.k8s.io": "1", "count/resourceclaimtemplates.resource.k8s.io": "1", "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices": "1"}	2026-12-26 09:09:26.148089+00	2	\N	succeeded	completed	It finished with exit code 0.		2026-12-26 09:09:27.669492+00	\N	\N	\N	\N	\N			bc8508c66c118af599469a170c725519ae09d382bbb9d88515cd77d418c58fd6	\N	2	1	1	893af752-b1a8-4521-bf4c-4387465f1fc3
+42c3ffc3-2695-4b6a-93fd-ddb1966e10b8	stopped	service	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "service", "port": 8080, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1", "count/resourceclaims.resource.k8s.io": "1", "count/resourceclaimtemplates.resource.k8s.io": "1", "kube-dc-nvidia-v100-shared-8g.deviceclass.resource.k8s.io/devices": "1"}	2026-12-26 09:09:26.055843+00	2	\N	stopped	requested	Stopped by tenant. It holds no GPU, and can be started again.		2026-12-26 09:09:28.488021+00	\N	\N	\N	\N	\N			0ac6a4c5ce0e337e17f5e35a768189a5ac443d7d588305b20566634503809fd7	2	2	1	1	66f47fad-03b9-4531-967a-ae59dde290a0
+a34cfc6c-b2f4-4a93-9200-d8e1093f9742	failed	job	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "job", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": ["sh", "-c", "exit 3"], "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": 86400, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/jobs.batch": "1", "requests.nvidia.com/gpu": "1"}	2026-12-26 09:09:26.175197+00	2	\N	failed	exited_with_error	It ended with exit code 3. The end of its log is kept.		2026-12-26 09:09:28.024674+00	\N	\N	\N	\N	\N			9810487ae7bc8c884bfd4787aaa3d92e30b608733b4a3b173822682cf73f0e1b	\N	2	2	1	bde68d05-a737-4ec4-80c6-84a6fd529487
+1a848e3f-e545-45fa-8888-ab5b9ce75414	released	service	{"cpu": "2", "env": {}, "uid": 65532, "args": [], "gpus": 1, "home": false, "kind": "service", "port": null, "image": "nvidia/cuda:12.4.1@sha256:b10f1c62c365b444de36f3c2a46b461769fa1baffd1b46bebc287cfeeb554b40", "lease": null, "claims": {}, "groups": [], "memory": "8Gi", "source": null, "command": null, "retries": 0, "volumes": [], "workers": 1, "max_wait": null, "ssh_keys": [], "protected": [], "secret_env": {}, "health_path": "", "max_runtime": null, "pull_secret": "", "grace_period": null}	1	{"pods": "1", "limits.cpu": "2", "requests.cpu": "2", "limits.memory": "8Gi", "requests.memory": "8Gi", "count/deployments.apps": "1", "count/replicasets.apps": "1", "requests.nvidia.com/gpu": "1"}	2026-12-26 09:09:26.114758+00	2	\N	released	requested	Released by tenant. It holds no GPU, and is gone from the cluster.		2026-12-26 09:09:28.510739+00	\N	\N	\N	\N	\N			e145adfbbe137ec72de9f119d5f4727f6b4229feb0a93ad1f0474846b236ac75	2	2	2	1	d39d6aa3-2df7-45c2-bac0-7a6aa2b42d66
 \.
 COPY public.gpu_workloadevent (id, at, state, reason, message, detail, workload_id) FROM stdin;
-1	2026-12-25 17:56:41.812664+00	pending	submitting	It is being sent to the cluster.		6098d6ba-aa88-488e-9dbe-b066ba4a9651
-2	2026-12-25 17:56:42.001574+00	pending	submitting	It is being sent to the cluster.		70008aef-08c3-4070-ae08-42dc2d6ca013
-3	2026-12-25 17:56:42.181826+00	pending	submitting	It is being sent to the cluster.		eb3c11de-461f-4cc2-85fa-d57344318327
-4	2026-12-25 17:56:42.304753+00	pending	starting	The cluster is finding a machine for it.		6098d6ba-aa88-488e-9dbe-b066ba4a9651
-5	2026-12-25 17:56:42.319033+00	pending	submitting	It is being sent to the cluster.		eea0f64f-82e9-4082-a2b8-8d20361adcf8
-6	2026-12-25 17:56:42.505208+00	pending	submitting	It is being sent to the cluster.		a67407e4-76c8-4fbe-b2dc-d0c77e9c4b6f
-7	2026-12-25 17:56:42.677312+00	pending	submitting	It is being sent to the cluster.		c74bca73-e6b1-43d0-831a-779dbf6b7c81
-8	2026-12-25 17:56:42.833144+00	pending	submitting	It is being sent to the cluster.		a4fd6260-fedd-43c3-b279-a2a850f115dd
-9	2026-12-25 17:56:42.881873+00	pending	starting	The cluster is finding a machine for it.		a67407e4-76c8-4fbe-b2dc-d0c77e9c4b6f
-10	2026-12-25 17:56:42.908315+00	pending	starting	The cluster is finding a machine for it.		eea0f64f-82e9-4082-a2b8-8d20361adcf8
-11	2026-12-25 17:56:42.935589+00	pending	starting	The machine is starting.		eb3c11de-461f-4cc2-85fa-d57344318327
-12	2026-12-25 17:56:43.124753+00	pending	starting	The cluster is finding a machine for it.		70008aef-08c3-4070-ae08-42dc2d6ca013
-13	2026-12-25 17:56:43.279569+00	pending	starting	The cluster is finding a machine for it.		a4fd6260-fedd-43c3-b279-a2a850f115dd
-14	2026-12-25 17:56:43.349033+00	pending	starting	The cluster is finding a machine for it.		c74bca73-e6b1-43d0-831a-779dbf6b7c81
-15	2026-12-25 17:56:43.385756+00	pending	submitting	It is being sent to the cluster.		47cc4f73-7dcd-4f5b-81b9-08cfba4a18d1
-16	2026-12-25 17:56:43.548325+00	queued	waiting_for_entitlement	The project's quota for CPU only is used up: 1 of 1 in use, and this needs 1. Stop or release a workload, or ask the operator for more. It starts by itself when its turn comes.		64e9cc54-81f3-4588-9c0f-830919110a3b
-17	2026-12-25 17:56:43.630757+00	pending	starting	The cluster is finding a machine for it.		47cc4f73-7dcd-4f5b-81b9-08cfba4a18d1
-18	2026-12-25 17:56:44.089971+00	running	ready	It is running.		a67407e4-76c8-4fbe-b2dc-d0c77e9c4b6f
-19	2026-12-25 17:56:44.431194+00	running	ready	It is running.		6098d6ba-aa88-488e-9dbe-b066ba4a9651
-20	2026-12-25 17:56:44.537008+00	pending	image_pull_failed	The image could not be downloaded. It still counts against the quota. Check the image's name and, if it is private, the project's login under Secrets. Stop it, edit it and start it again.	failed to pull and unpack image "missing@sha256:e12c83a0190403ef439d5ca1dd38c3168db5e7d8db6dca144c851131473d7b06": not found	47cc4f73-7dcd-4f5b-81b9-08cfba4a18d1
-21	2026-12-25 17:56:44.577931+00	running	ready	It is running.		eea0f64f-82e9-4082-a2b8-8d20361adcf8
-22	2026-12-25 17:56:45.023488+00	running	ready	It is running at 10.244.99.138.		eb3c11de-461f-4cc2-85fa-d57344318327
-23	2026-12-25 17:56:45.083065+00	releasing	exited_with_error	It is being cleaned up. Its quota returns when the cluster confirms that it is gone.		a4fd6260-fedd-43c3-b279-a2a850f115dd
-24	2026-12-25 17:56:45.318028+00	releasing	completed	It is being cleaned up. Its quota returns when the cluster confirms that it is gone.		c74bca73-e6b1-43d0-831a-779dbf6b7c81
-25	2026-12-25 17:56:45.660626+00	running	ready	It is running.		70008aef-08c3-4070-ae08-42dc2d6ca013
-26	2026-12-25 17:56:45.683064+00	failed	exited_with_error	It ended with exit code 3. The end of its log is kept.		a4fd6260-fedd-43c3-b279-a2a850f115dd
-27	2026-12-25 17:56:46.043838+00	releasing	requested	It is being stopped. Its quota returns when the cluster confirms that it is gone.		eea0f64f-82e9-4082-a2b8-8d20361adcf8
-28	2026-12-25 17:56:46.251024+00	releasing	requested	It is being released. Its quota returns when the cluster confirms that it is gone.		a67407e4-76c8-4fbe-b2dc-d0c77e9c4b6f
-29	2026-12-25 17:56:46.986618+00	succeeded	completed	It finished with exit code 0.		c74bca73-e6b1-43d0-831a-779dbf6b7c81
-30	2026-12-25 17:56:47.162261+00	released	requested	Released by tenant. It holds no GPU, and is gone from the cluster.		a67407e4-76c8-4fbe-b2dc-d0c77e9c4b6f
-31	2026-12-25 17:56:47.19469+00	stopped	requested	Stopped by tenant. It holds no GPU, and can be started again.		eea0f64f-82e9-4082-a2b8-8d20361adcf8
-32	2026-12-25 17:56:51.23301+00	releasing	requested	It is being stopped. Its quota returns when the cluster confirms that it is gone.		70008aef-08c3-4070-ae08-42dc2d6ca013
+1	2026-12-26 09:09:25.917304+00	pending	submitting	It is being sent to the cluster.		1769dd8a-5e29-4230-9e52-6e77ef092aa0
+2	2026-12-26 09:09:25.975963+00	pending	submitting	It is being sent to the cluster.		4aaf2caf-e799-4267-a649-84b3ae79f382
+3	2026-12-26 09:09:26.010246+00	pending	submitting	It is being sent to the cluster.		2c9df60b-ddab-4b2a-8419-64091808210f
+4	2026-12-26 09:09:26.076842+00	pending	submitting	It is being sent to the cluster.		42c3ffc3-2695-4b6a-93fd-ddb1966e10b8
+5	2026-12-26 09:09:26.129535+00	pending	submitting	It is being sent to the cluster.		1a848e3f-e545-45fa-8888-ab5b9ce75414
+6	2026-12-26 09:09:26.161437+00	pending	submitting	It is being sent to the cluster.		a31bbd80-16c2-478c-afff-88b96351696e
+7	2026-12-26 09:09:26.172429+00	pending	starting	The cluster is finding a machine for it.		1769dd8a-5e29-4230-9e52-6e77ef092aa0
+8	2026-12-26 09:09:26.193226+00	pending	submitting	It is being sent to the cluster.		a34cfc6c-b2f4-4a93-9200-d8e1093f9742
+9	2026-12-26 09:09:26.257662+00	pending	submitting	It is being sent to the cluster.		ad59a8cd-5546-41c7-bd51-20cac3f71fd8
+10	2026-12-26 09:09:26.305013+00	queued	waiting_for_entitlement	The project's quota for CPU only is used up: 1 of 1 in use, and this needs 1. Stop or release a workload, or ask the operator for more. It starts by itself when its turn comes.		ebb7db91-5511-4724-8256-b3a5571dbf9a
+11	2026-12-26 09:09:26.433512+00	pending	starting	The machine is starting.		2c9df60b-ddab-4b2a-8419-64091808210f
+12	2026-12-26 09:09:26.596121+00	pending	starting	The cluster is finding a machine for it.		a34cfc6c-b2f4-4a93-9200-d8e1093f9742
+13	2026-12-26 09:09:26.612343+00	pending	starting	The cluster is finding a machine for it.		4aaf2caf-e799-4267-a649-84b3ae79f382
+14	2026-12-26 09:09:26.636361+00	pending	starting	The cluster is finding a machine for it.		1a848e3f-e545-45fa-8888-ab5b9ce75414
+15	2026-12-26 09:09:26.64161+00	pending	starting	The cluster is finding a machine for it.		42c3ffc3-2695-4b6a-93fd-ddb1966e10b8
+16	2026-12-26 09:09:26.685386+00	pending	starting	The cluster is finding a machine for it.		a31bbd80-16c2-478c-afff-88b96351696e
+17	2026-12-26 09:09:26.69633+00	pending	starting	The cluster is finding a machine for it.		ad59a8cd-5546-41c7-bd51-20cac3f71fd8
+18	2026-12-26 09:09:26.979545+00	pending	image_pull_failed	The image could not be downloaded. It still counts against the quota. Check the image's name and, if it is private, the project's login under Secrets. Stop it, edit it and start it again.	failed to pull and unpack image "missing@sha256:e12c83a0190403ef439d5ca1dd38c3168db5e7d8db6dca144c851131473d7b06": not found	ad59a8cd-5546-41c7-bd51-20cac3f71fd8
+19	2026-12-26 09:09:27.022048+00	running	ready	It is running.		1a848e3f-e545-45fa-8888-ab5b9ce75414
+20	2026-12-26 09:09:27.211749+00	running	ready	It is running.		42c3ffc3-2695-4b6a-93fd-ddb1966e10b8
+21	2026-12-26 09:09:27.251226+00	running	ready	It is running at 10.244.5.155.		2c9df60b-ddab-4b2a-8419-64091808210f
+22	2026-12-26 09:09:27.316405+00	releasing	completed	It is being cleaned up. Its quota returns when the cluster confirms that it is gone.		a31bbd80-16c2-478c-afff-88b96351696e
+23	2026-12-26 09:09:27.670791+00	succeeded	completed	It finished with exit code 0.		a31bbd80-16c2-478c-afff-88b96351696e
+24	2026-12-26 09:09:27.806008+00	releasing	exited_with_error	It is being cleaned up. Its quota returns when the cluster confirms that it is gone.		a34cfc6c-b2f4-4a93-9200-d8e1093f9742
+25	2026-12-26 09:09:27.937373+00	running	ready	It is running.		4aaf2caf-e799-4267-a649-84b3ae79f382
+26	2026-12-26 09:09:27.976335+00	running	ready	It is running.		1769dd8a-5e29-4230-9e52-6e77ef092aa0
+27	2026-12-26 09:09:28.028438+00	failed	exited_with_error	It ended with exit code 3. The end of its log is kept.		a34cfc6c-b2f4-4a93-9200-d8e1093f9742
+28	2026-12-26 09:09:28.092951+00	releasing	requested	It is being stopped. Its quota returns when the cluster confirms that it is gone.		42c3ffc3-2695-4b6a-93fd-ddb1966e10b8
+29	2026-12-26 09:09:28.155833+00	releasing	requested	It is being released. Its quota returns when the cluster confirms that it is gone.		1a848e3f-e545-45fa-8888-ab5b9ce75414
+30	2026-12-26 09:09:28.489335+00	stopped	requested	Stopped by tenant. It holds no GPU, and can be started again.		42c3ffc3-2695-4b6a-93fd-ddb1966e10b8
+31	2026-12-26 09:09:28.51189+00	released	requested	Released by tenant. It holds no GPU, and is gone from the cluster.		1a848e3f-e545-45fa-8888-ab5b9ce75414
+32	2026-12-26 09:09:30.047933+00	releasing	requested	It is being stopped. Its quota returns when the cluster confirms that it is gone.		4aaf2caf-e799-4267-a649-84b3ae79f382
 \.
 COPY public.socialaccount_socialaccount (id, provider, uid, last_login, date_joined, extra_data, user_id) FROM stdin;
 \.
@@ -1678,12 +1670,12 @@ SELECT pg_catalog.setval('public.gpu_lineage_id_seq', 1, false);
 SELECT pg_catalog.setval('public.gpu_membercap_id_seq', 1, true);
 SELECT pg_catalog.setval('public.gpu_membership_id_seq', 3, true);
 SELECT pg_catalog.setval('public.gpu_mute_id_seq', 1, true);
-SELECT pg_catalog.setval('public.gpu_nodestatus_id_seq', 20, true);
+SELECT pg_catalog.setval('public.gpu_nodestatus_id_seq', 15, true);
 SELECT pg_catalog.setval('public.gpu_notification_id_seq', 4, true);
 SELECT pg_catalog.setval('public.gpu_price_id_seq', 1, true);
 SELECT pg_catalog.setval('public.gpu_product_id_seq', 11, true);
 SELECT pg_catalog.setval('public.gpu_project_id_seq', 2, true);
-SELECT pg_catalog.setval('public.gpu_reading_id_seq', 21, true);
+SELECT pg_catalog.setval('public.gpu_reading_id_seq', 12, true);
 SELECT pg_catalog.setval('public.gpu_readyimage_id_seq', 12, true);
 SELECT pg_catalog.setval('public.gpu_readyimage_products_id_seq', 49, true);
 SELECT pg_catalog.setval('public.gpu_restore_id_seq', 1, true);
@@ -1954,7 +1946,6 @@ CREATE INDEX gpu_volume_owner_id_81666d5d ON public.gpu_volume USING btree (owne
 CREATE INDEX gpu_volume_project_id_7f724c16 ON public.gpu_volume USING btree (project_id);
 CREATE INDEX gpu_webhook_project_id_5f7a7834 ON public.gpu_webhook USING btree (project_id);
 CREATE INDEX gpu_workload_product_id_156bef23 ON public.gpu_workload USING btree (product_id);
-CREATE INDEX gpu_workload_project_id_c91bed77 ON public.gpu_workload USING btree (project_id);
 CREATE INDEX gpu_workloadevent_workload_id_cac7b3b1 ON public.gpu_workloadevent USING btree (workload_id);
 CREATE INDEX grants_to_end ON public.gpu_grant USING btree (ends_at) WHERE ((revoked_at IS NULL) AND ((warned_at IS NULL) OR (warned_at < ends_at)));
 CREATE INDEX holds_of_a_project ON public.gpu_hold USING btree (project_id, ended_at);
@@ -1971,6 +1962,7 @@ CREATE UNIQUE INDEX one_workload_an_idempotency_key ON public.gpu_workload USING
 CREATE INDEX open_requests ON public.gpu_grantrequest USING btree (project_id) WHERE ((state)::text = 'open'::text);
 CREATE INDEX readings_by_age ON public.gpu_reading USING btree (width, start);
 CREATE INDEX runs_by_end ON public.gpu_run USING btree (held_until);
+CREATE INDEX runs_of_a_project ON public.gpu_run USING btree (project_id, held_until);
 CREATE INDEX runs_over ON public.gpu_run USING btree (evict_at) WHERE (ended_at IS NULL);
 CREATE INDEX socialaccount_socialaccount_user_id_8146e70c ON public.socialaccount_socialaccount USING btree (user_id);
 CREATE INDEX socialaccount_socialtoken_account_id_951f210e ON public.socialaccount_socialtoken USING btree (account_id);
@@ -2091,6 +2083,8 @@ ALTER TABLE ONLY public.gpu_readyimage_products
     ADD CONSTRAINT gpu_readyimage_produ_readyimage_id_b6e7e641_fk_gpu_ready FOREIGN KEY (readyimage_id) REFERENCES public.gpu_readyimage(id) DEFERRABLE INITIALLY DEFERRED;
 ALTER TABLE ONLY public.gpu_readyimage_products
     ADD CONSTRAINT gpu_readyimage_products_product_id_69b3a03a_fk_gpu_product_id FOREIGN KEY (product_id) REFERENCES public.gpu_product(id) DEFERRABLE INITIALLY DEFERRED;
+ALTER TABLE ONLY public.gpu_run
+    ADD CONSTRAINT gpu_run_project_id_539dd274_fk_gpu_project_id FOREIGN KEY (project_id) REFERENCES public.gpu_project(id) DEFERRABLE INITIALLY DEFERRED;
 ALTER TABLE ONLY public.gpu_run
     ADD CONSTRAINT gpu_run_workload_id_f77766e6_fk_gpu_workload_id FOREIGN KEY (workload_id) REFERENCES public.gpu_workload(id) DEFERRABLE INITIALLY DEFERRED;
 ALTER TABLE ONLY public.gpu_secret
