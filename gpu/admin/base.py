@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.utils.text import capfirst
 
-from gpu.models import Actor, Door, Project, User
+from gpu.models import Actor, Cluster, Door, Project, User
 from gpu.rules.durations import in_words, typed_duration
 from gpu.rules.refusals import BadValue, Refusal
 
@@ -103,6 +103,14 @@ class ActionAdmin(ForOperators, admin.ModelAdmin[M]):
 
     def get_readonly_fields(self, request: HttpRequest, obj: M | None = None) -> list[str]:
         return [*super().get_readonly_fields(request, obj), *(self.set_once if obj else ())]
+
+    def get_prepopulated_fields(self, request: HttpRequest, obj: M | None = None) -> dict[str, Any]:
+        return {"slug": ["name"]} if "slug" in self.set_once and obj is None else {}
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        clusters = Cluster.objects.values_list("pk", flat=True)[:2]
+        only = {"cluster": clusters[0]} if len(clusters) == 1 else {}
+        return only | super().get_changeform_initial_data(request)
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         try:

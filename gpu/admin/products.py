@@ -70,7 +70,7 @@ class ProductAdmin(ActionAdmin[Product]):
         own = [name for name in own if name not in backend.derived]
         limits = [("default_cpu", "max_cpu"), ("default_memory", "max_memory"), "max_runtime"]
         return [
-            (None, {"fields": ["slug", "name", "cluster", "good_for", "enabled", "pause_message"]}),
+            (None, {"fields": ["name", "slug", "cluster", "good_for", "enabled", "pause_message"]}),
             (backend.label, {"fields": own + (["given", "quota_key", "units"] if obj else [])}),
             ("Workloads", {"fields": [*limits, "only_kinds"]}),
             ("Leases and idle GPUs", {"fields": TIME_LIMITS}),

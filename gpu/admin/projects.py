@@ -42,8 +42,12 @@ class MemberInline(ForOperators, admin.TabularInline[Membership, Project]):
     model = Membership
     form = MemberRow
     can_remove = True
-    readonly_fields = ["from_group"]
+    readonly_fields = ["source"]
     extra = 1
+
+    @admin.display(description="added")
+    def source(self, membership: Membership) -> str:
+        return "By a group" if membership.from_group else "By hand"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Membership]:
         return super().get_queryset(request).select_related("user", "project")
@@ -92,7 +96,7 @@ class ProjectAdmin(Archiving, PreviewingAdmin[Project]):
     def get_fieldsets(self, request: HttpRequest, obj: Project | None = None) -> list[Any]:
         summary = ["entitlement", "people"] if obj else []
         return [
-            (None, {"fields": ["slug", "name", "cluster", "namespace", *summary]}),
+            (None, {"fields": ["name", "slug", "cluster", "namespace", *summary]}),
             (
                 "Quota",
                 {

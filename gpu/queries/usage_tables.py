@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
@@ -11,7 +12,7 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
 
-from gpu.models import Hold, Project
+from gpu.models import Hold, Product, Project
 from gpu.queries.usage import Grouping, Line, report, total_of
 from gpu.rules.periods import Days, month_of, month_with, typed_days
 from gpu.rules.refusals import Invalid
@@ -26,6 +27,15 @@ class Table:
     @property
     def total(self) -> Line:
         return total_of(self.lines)
+
+    @cached_property
+    def _product_names(self) -> dict[str, str]:
+        return dict(Product.objects.values_list("slug", "name"))
+
+    def labels(self, line: Line) -> list[str]:
+        """Its keys as a page shows them."""
+        pairs = zip(self.by, line.keys, strict=True)
+        return [self._product_names[key] if by is Grouping.PRODUCT else key for by, key in pairs]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@ from decimal import ROUND_HALF_UP, Decimal
 from django import template
 from django.conf import settings
 
+from gpu.queries.usage_tables import Table
 from gpu.rules.budgets import plainly
 
 register = template.Library()
@@ -29,3 +30,4 @@ def price(amount: Decimal) -> str:
 
 
 register.filter("plainly", plainly)
+register.filter("labels", Table.labels)

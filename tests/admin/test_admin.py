@@ -71,6 +71,12 @@ def test_a_project_is_made_with_its_grants_and_members_in_one_form(cast, operato
     assert set(doors) == {(f"{row}.create", "admin") for row in ("project", "grant", "membership")}
 
 
+def test_a_new_projects_form_has_the_only_cluster_chosen_and_derives_the_slug(cast, operator):
+    form = operator.get("/admin/gpu/project/add/").context["adminform"]
+    assert form.form["cluster"].value() == cast.cluster.pk
+    assert [each["field"].name for each in form.prepopulated_fields] == ["slug"]
+
+
 def test_a_large_projects_form_links_to_its_members_and_saves_without_them(cast, operator):
     url, link = change_url(cast.project), f'href="/projects/{cast.project}/members/"'
     assert "memberships-0-role" in operator.get(url).text

@@ -97,6 +97,19 @@ def test_the_sums_equal_a_count_of_every_hour(cast, settings):
     assert {n.keys: (Fraction(n.unit_hours), Fraction(n.cost or 0)) for n in lines} == expected
 
 
+def test_a_projects_page_has_a_table_for_each_grouping_and_names_the_products(cast):
+    held(cast, "2025-01-31T23:00", hours=3)
+    held(cast, "2025-02-10T08:00", hours=4, who="lead")
+    days = {"from": "2025-01-01", "to": "2025-02-28"}
+    page = cast.browser("tenant").get("/projects/lab/usage/", days)
+    assert [[(*n.keys, n.unit_hours) for n in t.lines] for t in page.context["tables"]] == [
+        [(cast.product.slug, 7)],
+        [("lead", 4), ("tenant", 3)],
+        [("2025-01", 1), ("2025-02", 6)],
+    ]
+    assert f"<td>{cast.product.name}</td>" in page.text
+
+
 def test_people_see_their_own_projects_and_operators_all(cast):
     held(cast, "2025-01-10T08:00", hours=1)
     held(cast, "2025-01-10T08:00", hours=2, who="teammate")
