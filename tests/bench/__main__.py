@@ -3,6 +3,7 @@ import os
 import secrets
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from portal.sandbox.stack import Sandbox
@@ -40,14 +41,14 @@ def main() -> None:
     parser.add_argument("--only", choices=names, action="append", help="take just this measure")
     chosen = parser.parse_args().only or names
     if timed := [name for name in chosen if name in MEASURES]:
-        print(report.table(measure(timed)), end="\n\n")
+        for figures in measure(timed):
+            print(report.table(figures), end="\n\n", flush=True)
     if "week" in chosen:
         print("Simulating a week", file=sys.stderr)
         print(week.table())
 
 
-def measure(chosen: list[str]) -> list[report.Figure]:
-    figures = []
+def measure(chosen: list[str]) -> Iterator[list[report.Figure]]:
     # Requests are counted as ever, and one caller may send them all.
     os.environ.update(RATE_LIMIT_READS=str(10**8), RATE_LIMIT_WRITES=str(10**8))
     os.environ["METRICS_TOKEN"] = secrets.token_urlsafe(32)
@@ -59,8 +60,7 @@ def measure(chosen: list[str]) -> list[report.Figure]:
     ):
         for name in chosen:
             print(f"Measuring {name}", file=sys.stderr)
-            figures += MEASURES[name](portal)
-    return figures
+            yield MEASURES[name](portal)
 
 
 if __name__ == "__main__":
