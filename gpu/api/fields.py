@@ -13,6 +13,7 @@ from rest_framework import serializers
 from gpu.api.problems import NoSuchProject
 from gpu.models import Actor, Product, Project
 from gpu.models.prepared import prepared
+from gpu.models.projects import visible_project
 
 M = TypeVar("M", bound=Model)
 
@@ -92,18 +93,13 @@ def required(found: M | None, field: str) -> M:
 
 
 def project_named(slug: str, actor: Actor) -> Project:
-    if (project := _projects.first(slug, *actor.reach)) is None:
+    if (project := visible_project(actor, slug)) is None:
         raise NoSuchProject
     return project
 
 
 def product_named(slug: str, actor: Actor) -> Product:
     return required(_products.first(slug, *actor.reach), "product")
-
-
-@prepared
-def _projects(slug: str, member: int | None, only_project: int | None) -> QuerySet[Project]:
-    return Project.objects.within(member, only_project).with_status().filter(slug=slug)
 
 
 @prepared

@@ -101,7 +101,8 @@ class _Comparison:
         by_run: dict[str | None, list[Obj]] = {}
         for obj in roots or []:
             by_run.setdefault(run_label(obj, self._installation), []).append(obj)
-        for workload in project.workloads.filter(state__in=[State.QUEUED, *HOLDING]).in_full():
+        live = project.workloads.filter(state__in=[State.QUEUED, *HOLDING])
+        for workload in live.select_related("owner", "run"):
             own = by_run.pop(str(workload.run_id), []) if workload.is_holding else []
             if str(workload.pk) not in self._in_doubt:
                 continue

@@ -192,6 +192,15 @@ class Membership(models.Model):
         return f"{self.user} in {self.project}"
 
 
+def visible_project(actor: Actor, slug: str) -> Project | None:
+    return _visible.first(slug, *actor.reach)
+
+
+@prepared
+def _visible(slug: str, member: int | None, only_project: int | None) -> models.QuerySet[Project]:
+    return Project.objects.within(member, only_project).with_status().filter(slug=slug)
+
+
 @prepared
 def _role(project: int, user: int) -> models.QuerySet[Membership, str]:
     memberships = Membership.objects.filter(project=project, user=user).order_by()

@@ -9,6 +9,7 @@ from django.http import Http404, HttpRequest
 
 from gpu.models import Actor, Door, Project, Restore, User, Workload
 from gpu.models.prepared import prepared
+from gpu.models.projects import visible_project
 from gpu.rules.states import Role
 from gpu.web.tabs import tabs_around
 
@@ -29,7 +30,7 @@ def actor_of(request: HttpRequest) -> Actor:
 
 
 def find_project(request: HttpRequest, slug: str) -> Project:
-    if project := _project.first(slug, *actor_of(request).reach):
+    if project := visible_project(actor_of(request), slug):
         return project
     raise Http404
 
@@ -38,11 +39,6 @@ def find_workload(request: HttpRequest, pk: UUID) -> Workload:
     if workload := _workload.first(pk, *actor_of(request).reach):
         return workload
     raise Http404
-
-
-@prepared
-def _project(slug: str, member: int | None, only_project: int | None) -> QuerySet[Project]:
-    return Project.objects.within(member, only_project).with_status().filter(slug=slug)
 
 
 @prepared
