@@ -50,6 +50,9 @@ class Source:
     def query(self) -> dict[str, Any]:
         return {"container": self.container, "previous": str(self.previous).lower()}
 
+    def is_same_log(self, other: "Source") -> bool:
+        return (self.container_id, self.previous) == (other.container_id, other.previous)
+
 
 @dataclass(frozen=True)
 class Excerpt:

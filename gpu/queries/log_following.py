@@ -134,7 +134,8 @@ class LogFollower:
             self._tail = None
         for source in sources:
             if source.container_id not in self._finished:
-                await self._send_rest(reader, live, source)
+                if not await self._send_rest(reader, live, source):
+                    return
                 # One that was running is read once more, as its stream may only have been cut.
                 if not source.is_running:
                     self._finished.add(source.container_id)
@@ -155,7 +156,8 @@ class LogFollower:
                 await self._events.put(Text(text_of(tail.pieces), cursor))
                 return
 
-    async def _send_rest(self, reader: LogReader, live: LiveRun, source: Source) -> None:
+    async def _send_rest(self, reader: LogReader, live: LiveRun, source: Source) -> bool:
+        """False if the container has restarted since it was listed, and the log is another's."""
         start, skipper = self._cursor, Skipper(self._cursor)
         since = start.moment - timedelta(seconds=1) if start.at else None
         # The line at the cursor should come again, if it was this container that wrote it.
@@ -163,9 +165,13 @@ class LogFollower:
         async with aclosing(reader.read(live, source, since=since, follow=True)) as batches:
             async for batch in batches:
                 if expected and batch[0].at > start.at:
+                    listed = await reader.sources(live, self._worker or 0)
+                    if not any(source.is_same_log(each) for each in listed):
+                        return False
                     await self._remark("Lines are missing here: the log was rotated.")
                 expected = False
                 await self._send(skipper.unseen(batch))
+        return True
 
     async def _send_kept(self, run: Run) -> None:
         marks = Marks(**run.log_marks)

@@ -1,9 +1,15 @@
 """Following a log on the simulated nodes. The real node has the huge ones."""
 
+import asyncio
 import json
+from contextlib import aclosing
 
 import pytest
 
+from gpu.cluster.logs import LogReader
+from gpu.cluster.runs import LiveRun
+from gpu.models import Workload
+from gpu.queries.log_following import LogFollower
 from portal.client.log_following import events_in
 from tests.support.lab import client_for, ok
 
@@ -22,6 +28,28 @@ def events(response):
 def test_a_log_is_followed_through_every_attempt_to_the_end(lab):
     job = lab.launch(kind="job", retries=1, command="echo a; echo a; sleep 2; echo b; exit 1")
     assert lab.log(job, follow=True) == 2 * "a\na\nb\n"
+
+
+def test_a_restart_between_listing_and_reading_is_not_taken_for_a_rotation(lab, orm, monkeypatch):
+    job = lab.run(kind="job", retries=1, command="echo a; sleep 3; echo b; sleep 3; exit 1")
+    workload = Workload.objects.in_full().get(pk=job["id"])
+    live, follower, remarks = LiveRun(workload), LogFollower(None, workload), []
+
+    async def note(text):
+        remarks.append(text)
+
+    async def read_twice():
+        follower._events = asyncio.Queue()
+        async with aclosing(LogReader()) as reader, asyncio.timeout(60):
+            (first,) = await reader.sources(live, 0)
+            await follower._send_rest(reader, live, first)
+            while len(await reader.sources(live, 0)) < 2:
+                await reader.await_change(live, 1)
+            await follower._send_rest(reader, live, first)
+
+    monkeypatch.setattr(follower, "_remark", note)
+    asyncio.run(read_twice())
+    assert remarks == []
 
 
 def test_a_stream_that_is_cut_is_taken_up_from_what_was_kept(lab):
