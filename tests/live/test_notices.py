@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 import pytest
+from django.db import transaction
 
 from gpu.models import Delivery, User, Webhook
 from tests.support.lab import ok
@@ -29,7 +30,10 @@ def receivers(sandbox, demo, orm):
     restart(lambda environment: environment.update(settings))
     yield smtp, receiver
     smtp.stop(), receiver.stop()
-    Webhook.objects.filter(url__startswith=receiver.origin).delete()
+    with transaction.atomic():
+        # Locked before their deliveries, as the worker does, or the two could deadlock.
+        for webhook in Webhook.objects.select_for_update().filter(url__startswith=receiver.origin):
+            webhook.delete()
     tenant.update(email=address)
     restart(lambda environment: [environment.pop(name, None) for name in settings])
 
