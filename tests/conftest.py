@@ -9,6 +9,8 @@ from django.db import connection
 
 from portal.sandbox.stack import Sandbox
 
+TEST_DATABASE = "test_portal"
+
 pytest_plugins = [
     f"tests.support.plugins.{name}"
     for name in ("cast", "clock", "commands", "garbage", "groups", "live", "reviews", "visits")
@@ -36,5 +38,13 @@ def kube(control_plane):
 
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(sandbox):
-    """Point Django at the sandbox's PostgreSQL, where pytest-django makes its own database."""
+    """Point Django at the sandbox's PostgreSQL."""
     connection.settings_dict.update(environ.Env.db_url_config(sandbox.database()), OPTIONS={})
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(sandbox, django_test_environment, django_db_modify_db_settings):
+    """Give the tests that roll back a database apart from the running portal's."""
+    sandbox.migrated_database(TEST_DATABASE)
+    connection.close()
+    connection.settings_dict["NAME"] = TEST_DATABASE

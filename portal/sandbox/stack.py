@@ -30,6 +30,7 @@ from portal.sandbox.services.crds import install_crds, minimal_crd
 from portal.sandbox.services.etcd import start_etcd
 from portal.sandbox.services.kubeapi import KubeApi
 from portal.sandbox.services.kubeconfig import read_kubeconfig
+from portal.sandbox.services.migrated import load_or_migrate
 from portal.sandbox.services.postgres import Postgres
 from portal.sandbox.services.prometheus import start_prometheus
 from portal.sandbox.services.redis_server import start_redis
@@ -107,9 +108,26 @@ class Sandbox:
         return self.context.supervisor.children
 
     def database(self, name: str = "portal") -> str:
-        postgres = self._once("postgres", lambda: Postgres(self.context))
+        postgres = self._postgres()
         self._once(f"database {name}", lambda: postgres.ensure_database(name))
         return postgres.url(name)
+
+    def migrated_database(self, name: str = "portal") -> str:
+        """Bring a database up to date, and return its URL.
+
+        A sandbox that is not durable fills an empty database from a cached dump.
+        """
+        url, postgres = self.database(name), self._postgres()
+
+        def migrate() -> None:
+            environment = self._django_environment() | {"DATABASE_URL": url}
+            self.context.supervisor.run(portal_processes.migrate(environment))
+
+        if self.context.durable or not postgres.is_empty(name):
+            migrate()
+        else:
+            load_or_migrate(postgres, name, migrate)
+        return url
 
     def redis(self) -> str:
         return self._once("redis", lambda: start_redis(self.context))
@@ -264,7 +282,10 @@ class Sandbox:
                 lambda: programs.require(packages.POSTGRESQL, packages.REDIS),
                 lambda: supervisor.run(portal_processes.compile_imports()),
             )
-        supervisor.run(portal_processes.migrate(self._django_environment()))
+        self.migrated_database()
+
+    def _postgres(self) -> Postgres:
+        return self._once("postgres", lambda: Postgres(self.context))
 
     def _django_environment(self) -> dict[str, str]:
         secret = self.context.directory.secret

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import psycopg
 from psycopg import sql
@@ -18,6 +19,7 @@ from portal.sandbox.processes.ports import LOOPBACK
 
 NOBODY = 65534
 LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+NOT_DURABLE = {"fsync": "off", "full_page_writes": "off"}
 
 # PostgreSQL refuses to run as root, and a plain `nobody` cannot reach a cache or a data folder
 # under root's home. Each of these command prefixes changes the user but keeps root's file access.
@@ -41,6 +43,7 @@ NON_ROOT_PREFIXES = (
 
 class Postgres:
     def __init__(self, context: SandboxContext) -> None:
+        self._context = context
         self._port = context.ports.reserve()
         self._password = context.directory.secret("postgres-password")
         server = context.programs.path("postgres")
@@ -54,7 +57,7 @@ class Postgres:
             "port": self._port,
             "unix_socket_directories": "",
             "max_connections": 200,
-            "fsync": "on" if context.durable else "off",
+            **({} if context.durable else NOT_DURABLE),
         }
         options = [f"--{name}={value}" for name, value in settings.items()]
         context.supervisor.start(
@@ -71,12 +74,36 @@ class Postgres:
     def url(self, database: str) -> str:
         return f"postgresql://postgres:{self._password}@{LOOPBACK}:{self._port}/{database}"
 
+    def connect(self, database: str = "postgres") -> psycopg.Connection[Any]:
+        return psycopg.connect(self.url(database), autocommit=True)
+
+    def version(self) -> int:
+        with self.connect() as connection:
+            return connection.info.server_version
+
     def ensure_database(self, name: str) -> None:
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+        with self.connect() as connection:
             connection.execute("SELECT pg_advisory_lock(0)")
             found = connection.execute("SELECT FROM pg_database WHERE datname = %s", [name])
             if not found.rowcount:
                 connection.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
+
+    def is_empty(self, database: str) -> bool:
+        with self.connect(database) as connection:
+            return not connection.execute("SELECT FROM pg_stat_user_tables").rowcount
+
+    def dump(self, database: str, file: Path) -> None:
+        self._run_client("pg_dump", database, "--format=custom", f"--file={file}")
+
+    def restore(self, database: str, file: Path) -> None:
+        self._run_client("pg_restore", database, "--single-transaction", file)
+
+    def _run_client(self, program: str, database: str, *options: str | Path) -> None:
+        path = self._context.programs.path("postgres").resolve().with_name(program)
+        url = f"postgresql://postgres@{LOOPBACK}:{self._port}/{database}"
+        self._context.supervisor.run(
+            ProcessSpec(program, [path, "--dbname", url, *options], {"PGPASSWORD": self._password})
+        )
 
     def _accepts_connections(self) -> bool:
         try:
