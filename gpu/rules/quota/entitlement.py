@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -22,6 +22,8 @@ MEMBER_CAP = "member_cap"
 BOOKING = "booking"
 #: The most workloads that one project can have queued.
 MAX_QUEUED = 20_000
+#: The words for a quota key, by how it ends.
+RESOURCE_LABELS = {"cpu": "CPU cores", "memory": "memory"}
 _DEFAULT_SCOPE = PodScope()
 
 
@@ -48,6 +50,8 @@ class ResourceRequest:
     owner: int | None = None
     #: The names of its PersistentVolumeClaims that only one node can mount at a time.
     exclusive: frozenset[str] = frozenset()
+    #: Its owner's own GPU-hours, if those are used up and its product has a GPU.
+    spent_hours: MemberHours | None = None
     #: It uses no entitlement, and is admitted only once idle GPUs have been found for it.
     preemptible: bool = False
     has_idle_gpus: bool = False
@@ -142,8 +146,6 @@ class QuotaSnapshot:
     extra_resources: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     #: The requests of its active preemptible workloads, which are not in `held_requests`.
     loans: Sequence[ResourceRequest] = ()
-    #: The hours of each member who has used theirs up, under each product that this blocks.
-    spent_hours: Mapping[tuple[str, int | None], MemberHours] = field(default_factory=dict)
     #: The product and the units of each of its active bookings, by id.
     bookings: Mapping[int, tuple[str, int]] = field(default_factory=dict)
     #: By product, for those with bookings or maintenance ahead. Only admission fills this in.
@@ -153,7 +155,7 @@ class QuotaSnapshot:
         managed = self.mode is QuotaMode.MANAGED
         return managed or product in self.granted or not self.charges[product].key
 
-    def member_cap_and_use(self, product: str, member: int | None) -> tuple[int | None, int]:
+    def _member_cap_and_use(self, product: str, member: int | None) -> tuple[int | None, int]:
         """Return a member's cap (None if they have none) and the units that they hold."""
         cap = self.member_caps.get((product, member), self.member_caps.get((product, None)))
         own = (h.units for h in self.held_requests if (h.product, h.owner) == (product, member))
@@ -179,7 +181,7 @@ class QuotaSnapshot:
             h.units for h in self.held_requests if (h.product, h.booking) == (product, booking)
         )
 
-    def booked(self, product: str) -> tuple[int, int]:
+    def _booked(self, product: str) -> tuple[int, int]:
         """Return the units of the product's active bookings, and how many of them are held."""
         own = {key: units for key, (slug, units) in self.bookings.items() if slug == product}
         return sum(own.values()), sum(h.units for h in self.held_requests if h.booking in own)
@@ -226,7 +228,7 @@ class QuotaSnapshot:
         if any(self.charges[slug].key == self.charges[product].key for slug in others):
             units = max(units, self.units_held(product))
         # Work that outlasts its booking, until it has stopped, takes nothing from the grants.
-        booked, within = self.booked(product)
+        booked, within = self._booked(product)
         in_any = sum(h.units for h in self.held_requests if h.booking and h.product == product)
         return units + booked + in_any - within
 
@@ -255,6 +257,21 @@ class QuotaSnapshot:
         limit = min(limit for _, limit, _ in bounds)
         return Entitlement(product, limit, used, max(free, 0), limited_by, outside, borrow=borrow)
 
+    def summary(self, product: str, member: int | None = None) -> Entitlement:
+        """Return the entitlement as people see it: with active bookings, and the member's cap."""
+        granted, (booked, within) = self.entitlement(product), self._booked(product)
+        cap, own = self._member_cap_and_use(product, member)
+        return replace(
+            granted,
+            limit=granted.limit + booked,
+            used=granted.used + within,
+            free=granted.free + booked - within,
+            booked=booked,
+            member_cap=cap,
+            member_used=own,
+            over_budget=product in self.over_budget,
+        )
+
     def shortfall(self, wanted: ResourceRequest) -> Shortfall | None:
         """Return the limit that keeps `wanted` from being admitted, or None if it fits.
 
@@ -264,7 +281,7 @@ class QuotaSnapshot:
         found = [] if wanted.preemptible else self._shortfalls_in_units(wanted)
         found += [
             Shortfall(
-                key, hard, taken, amount, name, is_machine and key.endswith(tuple(_RESOURCE_LABELS))
+                key, hard, taken, amount, name, is_machine and key.endswith(tuple(RESOURCE_LABELS))
             )
             for key, amount in wanted.demand.items()
             for name, hard, taken in self._limits_on(key, wanted.scope)
@@ -274,7 +291,7 @@ class QuotaSnapshot:
 
     def _shortfalls_in_units(self, wanted: ResourceRequest) -> list[Shortfall]:
         found = []
-        cap, own = self.member_cap_and_use(wanted.product, wanted.owner)
+        cap, own = self._member_cap_and_use(wanted.product, wanted.owner)
         if cap is not None and own + wanted.units > cap:
             limit, used, units = map(Fraction, (cap, own, wanted.units))
             found.append(Shortfall(wanted.product, limit, used, units, MEMBER_CAP))
@@ -314,71 +331,6 @@ class QuotaSnapshot:
                 yield quota.name, quantities.parse(quota.hard[key]), outside + held
 
 
-@dataclass(frozen=True)
-class QueueDecision:
-    """The admission decision for one queued workload."""
-
-    admitted: bool
-    #: True if later workloads of the same product must wait behind this one. They need not if it
-    #: could never fit, is preemptible, or is waiting for its owner's cap or for a volume.
-    #: With `needs_free_gpus`, only those wait that would take its quota.
-    holds_place: bool = False
-    #: None if the workload fits the quota, even if it has to wait for another reason.
-    shortfall: Shortfall | None = None
-    paused: str = ""
-    spent_budget: BudgetStatus | None = None
-    #: A PersistentVolumeClaim that the workload needs and another workload has mounted.
-    claim: str = ""
-    #: It is preemptible, and nothing else keeps it waiting.
-    needs_idle_gpus: bool = False
-    #: Its owner's own GPU-hours, if those are used up.
-    spent_hours: MemberHours | None = None
-    #: Its wait for a booking or for maintenance or, if it is admitted, its stops for them.
-    fit: CalendarFit = field(default_factory=CalendarFit)
-    #: Its product is open, and it has quota, but the GPUs of each product with quota are busy.
-    needs_free_gpus: bool = False
-    #: The index of the request's option that the decision is about, if it has options.
-    option: int | None = None
-    #: The id of the one of its `spare_bookings` in which it is admitted.
-    booking: int | None = None
-
-    @property
-    def never_fits(self) -> bool:
-        return bool(self.shortfall and self.shortfall.never_fits)
-
-
-def evaluate_request(
-    quota: QuotaSnapshot,
-    wanted: ResourceRequest,
-    taken: Set[str],
-    blocked: Set[tuple[str, int | None]],
-) -> QueueDecision:
-    """Decide on one request, whose turn it is.
-
-    `taken` names the exclusive volume claims that are in use. `blocked` has each product and
-    booking for which an earlier request holds its place.
-    """
-    shortfall, fit = quota.shortfall(wanted), quota.calendar_fit(wanted)
-    is_behind = (wanted.product, wanted.booking) in blocked
-    paused = quota.paused.get(wanted.product, "")
-    spent = quota.over_budget.get(wanted.product)
-    if fit.delay and (wanted.booking or not shortfall):
-        return QueueDecision(False, fit=fit)
-    if shortfall and (shortfall.never_fits or shortfall.limited_by == MEMBER_CAP or fit.delay):
-        return QueueDecision(False, shortfall=shortfall)
-    if hours := quota.spent_hours.get((wanted.product, wanted.owner)):
-        return QueueDecision(False, spent_hours=hours)
-    if busy := taken & wanted.exclusive:
-        return QueueDecision(False, claim=min(busy))
-    if wanted.preemptible and (shortfall or paused or spent):
-        return QueueDecision(False, False, shortfall, paused, spent)
-    if wanted.preemptible and not wanted.has_idle_gpus:
-        return QueueDecision(False, needs_idle_gpus=True)
-    if shortfall or paused or spent or (is_behind and not wanted.preemptible):
-        return QueueDecision(False, True, shortfall, paused, spent)
-    return QueueDecision(True, fit=fit)
-
-
 def over_limit(quota: QuotaSnapshot, oldest_first: Sequence[ResourceRequest]) -> list[bool]:
     """Return a flag for each active workload: True if the grants no longer cover it.
 
@@ -402,47 +354,3 @@ def over_limit(quota: QuotaSnapshot, oldest_first: Sequence[ResourceRequest]) ->
         in_all[product] += held.units * fits
         is_over.append(not fits)
     return is_over
-
-
-_RESOURCE_LABELS = {"cpu": "CPU cores", "memory": "memory"}
-
-
-def explain_decision(decision: QueueDecision, product: str, product_name: str, contact: str) -> str:
-    """Return a message that says why a workload was not admitted, and what to do about it."""
-    short = decision.shortfall
-    if short is None:
-        return f"Earlier launches are queued for {product_name}, and they go first."
-    if short.limited_by == MEMBER_CAP:
-        return (
-            f"Your own cap in this project is {short.limit} of {product_name}. You hold "
-            f"{short.used}, and this needs {short.requested}. Stop a workload of yours, or ask one "
-            "of the project's admins to raise your cap."
-        )
-    if short.limited_by == BOOKING:
-        return (
-            f"Its booking is in use: {short.used} of {short.limit} of {product_name}, and this "
-            f"needs {short.requested}. Stop or release a workload that uses it."
-        )
-    if short.resource == product and short.limit == 0:
-        return f"{product_name} is not enabled for this project. Ask {contact} for a grant."
-
-    what = _RESOURCE_LABELS.get(short.resource.rpartition(".")[2], short.resource)
-    what = product_name if short.resource == product else what
-    source = "" if short.limited_by == GRANTS else f" (quota “{short.limited_by}”)"
-    limit, used, requested = map(short.show, (short.limit, short.used, short.requested))
-    overhead = " That includes what KubeVirt needs to run the machine." * short.has_overhead
-    if short.never_fits:
-        return (
-            f"This needs {requested} of {what}, and the project's limit is {limit}{source}."
-            f"{overhead} Choose less, or ask {contact} for more."
-        )
-    shared = (
-        " Other workloads take the rest of the quota that it shares."
-        if short.used + short.requested <= short.limit
-        else ""
-    )
-    return (
-        f"The project's quota for {what} is used up: {used} of {limit} in use{source}, and this "
-        f"needs {requested}.{overhead}{shared} Stop or release a workload, or ask {contact} for "
-        "more."
-    )

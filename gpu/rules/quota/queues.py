@@ -2,18 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence, Set
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
 from functools import partial
 
 from gpu.rules.quota.entitlement import (
-    QueueDecision,
+    BOOKING,
+    GRANTS,
+    MEMBER_CAP,
+    RESOURCE_LABELS,
     QuotaSnapshot,
     ResourceRequest,
-    evaluate_request,
+    Shortfall,
 )
-from gpu.rules.scheduling.calendar_plans import outlasts_booking
+from gpu.rules.quota.member_hours import MemberHours
+from gpu.rules.scheduling.calendar_plans import CalendarFit, outlasts_booking
 from gpu.rules.scheduling.queue_order import RecentUse, Turns
+from gpu.rules.usage.budgets import BudgetStatus
 
 #: How many workloads of each queue group are evaluated, and so get a message with current figures.
 HEAD_SIZE = 10
@@ -22,6 +27,39 @@ HEAD_SIZE = 10
 _SpokenFor = Counter[tuple[str, bool]]
 #: By product and booking: the first request that has quota, and waits only for free GPUs.
 _Reserved = dict[tuple[str, int | None], ResourceRequest]
+
+
+@dataclass(frozen=True)
+class QueueDecision:
+    """The admission decision for one queued workload."""
+
+    admitted: bool
+    #: True if later workloads of the same product must wait behind this one. They need not if it
+    #: could never fit, is preemptible, or is waiting for its owner's cap or for a volume.
+    #: With `needs_free_gpus`, only those wait that would take its quota.
+    holds_place: bool = False
+    #: None if the workload fits the quota, even if it has to wait for another reason.
+    shortfall: Shortfall | None = None
+    paused: str = ""
+    spent_budget: BudgetStatus | None = None
+    #: A PersistentVolumeClaim that the workload needs and another workload has mounted.
+    claim: str = ""
+    #: It is preemptible, and nothing else keeps it waiting.
+    needs_idle_gpus: bool = False
+    #: Its owner's own GPU-hours, if those are used up.
+    spent_hours: MemberHours | None = None
+    #: Its wait for a booking or for maintenance or, if it is admitted, its stops for them.
+    fit: CalendarFit = field(default_factory=CalendarFit)
+    #: Its product is open, and it has quota, but the GPUs of each product with quota are busy.
+    needs_free_gpus: bool = False
+    #: The index of the request's option that the decision is about, if it has options.
+    option: int | None = None
+    #: The id of the one of its `spare_bookings` in which it is admitted.
+    booking: int | None = None
+
+    @property
+    def never_fits(self) -> bool:
+        return bool(self.shortfall and self.shortfall.never_fits)
 
 
 class _Prospect(IntEnum):
@@ -80,6 +118,38 @@ def evaluate_queue(
                 taken |= booked.exclusive
                 break
     return [decisions[index] for index in range(len(waiting))]
+
+
+def evaluate_request(
+    quota: QuotaSnapshot,
+    wanted: ResourceRequest,
+    taken: Set[str],
+    blocked: Set[tuple[str, int | None]],
+) -> QueueDecision:
+    """Decide on one request, whose turn it is.
+
+    `taken` names the exclusive volume claims that are in use. `blocked` has each product and
+    booking for which an earlier request holds its place.
+    """
+    shortfall, fit = quota.shortfall(wanted), quota.calendar_fit(wanted)
+    is_behind = (wanted.product, wanted.booking) in blocked
+    paused = quota.paused.get(wanted.product, "")
+    spent = quota.over_budget.get(wanted.product)
+    if fit.delay and (wanted.booking or not shortfall):
+        return QueueDecision(False, fit=fit)
+    if shortfall and (shortfall.never_fits or shortfall.limited_by == MEMBER_CAP or fit.delay):
+        return QueueDecision(False, shortfall=shortfall)
+    if wanted.spent_hours:
+        return QueueDecision(False, spent_hours=wanted.spent_hours)
+    if busy := taken & wanted.exclusive:
+        return QueueDecision(False, claim=min(busy))
+    if wanted.preemptible and (shortfall or paused or spent):
+        return QueueDecision(False, False, shortfall, paused, spent)
+    if wanted.preemptible and not wanted.has_idle_gpus:
+        return QueueDecision(False, needs_idle_gpus=True)
+    if shortfall or paused or spent or (is_behind and not wanted.preemptible):
+        return QueueDecision(False, True, shortfall, paused, spent)
+    return QueueDecision(True, fit=fit)
 
 
 def _in_spare_bookings(
@@ -149,3 +219,44 @@ def _has_room(option: ResourceRequest, spoken_for: _SpokenFor) -> bool:
     earlier = spoken_for[option.product, False]
     earlier += spoken_for[option.product, True] if option.preemptible else 0
     return option.room is not None and option.room - earlier >= option.units
+
+
+def explain_decision(decision: QueueDecision, product: str, product_name: str, contact: str) -> str:
+    """Return a message that says why a workload was not admitted, and what to do about it."""
+    short = decision.shortfall
+    if short is None:
+        return f"Earlier launches are queued for {product_name}, and they go first."
+    if short.limited_by == MEMBER_CAP:
+        return (
+            f"Your own cap in this project is {short.limit} of {product_name}. You hold "
+            f"{short.used}, and this needs {short.requested}. Stop a workload of yours, or ask one "
+            "of the project's admins to raise your cap."
+        )
+    if short.limited_by == BOOKING:
+        return (
+            f"Its booking is in use: {short.used} of {short.limit} of {product_name}, and this "
+            f"needs {short.requested}. Stop or release a workload that uses it."
+        )
+    if short.resource == product and short.limit == 0:
+        return f"{product_name} is not enabled for this project. Ask {contact} for a grant."
+
+    what = RESOURCE_LABELS.get(short.resource.rpartition(".")[2], short.resource)
+    what = product_name if short.resource == product else what
+    source = "" if short.limited_by == GRANTS else f" (quota “{short.limited_by}”)"
+    limit, used, requested = map(short.show, (short.limit, short.used, short.requested))
+    overhead = " That includes what KubeVirt needs to run the machine." * short.has_overhead
+    if short.never_fits:
+        return (
+            f"This needs {requested} of {what}, and the project's limit is {limit}{source}."
+            f"{overhead} Choose less, or ask {contact} for more."
+        )
+    shared = (
+        " Other workloads take the rest of the quota that it shares."
+        if short.used + short.requested <= short.limit
+        else ""
+    )
+    return (
+        f"The project's quota for {what} is used up: {used} of {limit} in use{source}, and this "
+        f"needs {requested}.{overhead}{shared} Stop or release a workload, or ask {contact} for "
+        "more."
+    )

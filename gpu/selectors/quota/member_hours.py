@@ -44,12 +44,12 @@ def limited_hours_of(project: Project, user_id: int | None) -> MemberHours | Non
     return next(iter(hours_of(project, own).values()), None)
 
 
-def spent_hours_of(project: Project) -> dict[int, MemberHours]:
-    """Return the hours of the members who have none left. With no limit, this takes no query."""
+def spent_hours_of(project: Project, user_ids: Iterable[int]) -> dict[int, MemberHours]:
+    """Return the hours of those of them who have none left. With no limit, this takes no query."""
     if project.member_gpu_hours is None:
         return {}
-    everyone = hours_of(project, project.memberships.all())
-    return {user: hours for user, hours in everyone.items() if hours.is_spent}
+    found = hours_of(project, project.memberships.filter(user__in=user_ids))
+    return {user: hours for user, hours in found.items() if hours.is_spent}
 
 
 def _limit_of(project: Project, membership: Membership) -> Decimal | None:

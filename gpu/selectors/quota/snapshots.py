@@ -76,12 +76,6 @@ def quota_snapshot_of(
         member_caps={(slug, user): count for slug, user, count in caps},
         extra_resources={product.slug: product.extra_resources for product in catalog},
         paused={product.slug: product.paused for product in catalog if product.paused},
-        spent_hours={
-            (product.slug, user): hours
-            for user, hours in spent_hours_of(project).items()
-            for product in catalog
-            if product.has_gpu
-        },
         over_budget=_blocked_by_budget(project, catalog),
     )
 
@@ -177,16 +171,16 @@ def entitlements_of(
         quota = replace(quota, bookings=own_bookings)
     by_product = project.workloads.in_queue().order_by().values_list("product")
     queued = dict(by_product.annotate(Count("pk")))
+    member_id = member.pk if member else None
+    spent = spent_hours_of(project, [member.pk]).get(member.pk) if member else None
     lines = []
     for product in catalog:
-        cap, own = quota.member_cap_and_use(product.slug, member.pk if member else None)
-        line = replace(quota.entitlement(product.slug), queued=queued.get(product.pk, 0))
-        hours = quota.spent_hours.get((product.slug, member.pk if member else None))
-        line = replace(line, over_budget=product.slug in quota.over_budget, spent_hours=hours)
-        booked, within = quota.booked(product.slug)
-        line = replace(line, limit=line.limit + booked, used=line.used + within, booked=booked)
-        line = replace(line, free=line.free + booked - within)
-        lines.append((product, replace(line, member_cap=cap, member_used=own)))
+        line = replace(
+            quota.summary(product.slug, member_id),
+            queued=queued.get(product.pk, 0),
+            spent_hours=spent if product.has_gpu else None,
+        )
+        lines.append((product, line))
     return [(p, line) for p, line in lines if p.enabled or line.used or line.queued]
 
 

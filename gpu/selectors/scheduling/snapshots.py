@@ -13,7 +13,8 @@ from gpu.models.scheduling.time_limits import lease_terms
 from gpu.models.workloads.positions import positions_in
 from gpu.rules.catalog.products import Capacity
 from gpu.rules.quota import usage
-from gpu.rules.quota.entitlement import GRANTS, MEMBER_CAP, QueueDecision, ResourceRequest
+from gpu.rules.quota.entitlement import GRANTS, MEMBER_CAP, ResourceRequest
+from gpu.rules.quota.queues import QueueDecision
 from gpu.rules.scheduling.queue_order import Turns
 from gpu.rules.scheduling.run_lengths import RunLengths, RunProfile
 from gpu.rules.scheduling.snapshots import AdmittedWorkload, SchedulingSnapshot, WaitingWorkload

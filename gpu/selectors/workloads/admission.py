@@ -13,14 +13,8 @@ from typing import Any
 from gpu.models import Product, Project, Workload
 from gpu.models.workloads.positions import recent_use
 from gpu.rules.catalog.products import Scheduling
-from gpu.rules.quota.entitlement import (
-    GRANTS,
-    QueueDecision,
-    QuotaSnapshot,
-    ResourceRequest,
-    explain_decision,
-)
-from gpu.rules.quota.queues import HEAD_SIZE, evaluate_queue
+from gpu.rules.quota.entitlement import GRANTS, QuotaSnapshot, ResourceRequest
+from gpu.rules.quota.queues import HEAD_SIZE, QueueDecision, evaluate_queue, explain_decision
 from gpu.rules.refusals import (
     Paused,
     QuotaExceeded,
@@ -30,6 +24,7 @@ from gpu.rules.refusals import (
 from gpu.rules.scheduling.queue_order import QueueOrder, RecentUse
 from gpu.rules.states import Kind, QuotaMode, Reason, State, Status
 from gpu.selectors.permissions import require_unarchived
+from gpu.selectors.quota.member_hours import spent_hours_of
 from gpu.selectors.quota.snapshots import (
     catalog_of,
     quota_snapshot_of,
@@ -150,6 +145,7 @@ def _evaluate_in_order(
     candidates = [[] if w.pk in lent_to else options.copies_of(w) for w in waiting]
     calendars = planned_calendars(project, [*waiting, *chain(*candidates)])
     spare_bookings = SpareBookings(quota.bookings, waiting)
+    spent_hours = spent_hours_of(project, {workload.owner_id for workload in waiting})
 
     def scheduling(workload: Workload) -> Scheduling:
         return scheduling_of(workload, project, quota.priority.get(workload.product.slug, ""))
@@ -159,6 +155,7 @@ def _evaluate_in_order(
         return replace(
             resource_request_of(workload, scheduling(workload)),
             exclusive=frozenset(holders.keys() & _claims(workload)),
+            spent_hours=spent_hours.get(workload.owner_id) if workload.product.has_gpu else None,
             has_idle_gpus=workload.pk in lent_to,
             occupant=newcomer_of(workload, calendar.now) if calendar else None,
             spare_bookings=spare_bookings.of(workload),
