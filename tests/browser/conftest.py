@@ -28,7 +28,7 @@ def sign_in(browser, demo):
             errors.append(line.text)
 
     def open_page(who, **options):
-        contexts.append(browser.new_context(base_url=demo["url"], **options))
+        contexts.append(browser.new_context(**{"base_url": demo["url"]} | options))
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("console", note_violation)

@@ -5,6 +5,7 @@ etcd and to the nodes' logs. The authority's own key is never stored.
 """
 
 import ssl
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -30,13 +31,14 @@ class Certificates:
     key: Path
 
     @classmethod
-    def load_or_create(cls, folder: Path) -> Self:
-        """The certificates in a folder, issued if they are not there yet."""
+    def load_or_create(cls, folder: Path, names: Sequence[str] = (LOOPBACK, "localhost")) -> Self:
+        """The certificates in a folder, issued for `names` if they are not there yet."""
         files = cls(folder / "ca.crt", folder / "loopback.crt", folder / "loopback.key")
         if not files.key.exists():
             authority_key, key = _new_key(), _new_key()
             write_private(files.authority, _sign(_authority(authority_key), authority_key))
-            write_private(files.certificate, _sign(_loopback(key, authority_key), authority_key))
+            leaf = _leaf(names, key, authority_key)
+            write_private(files.certificate, _sign(leaf, authority_key))
             write_private(files.key, _pem(key))
         return files
 
@@ -88,15 +90,21 @@ def _authority(key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
     )
 
 
-def _loopback(
-    key: ec.EllipticCurvePrivateKey, authority_key: ec.EllipticCurvePrivateKey
+def _general_name(name: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(name))
+    except ValueError:
+        return x509.DNSName(name)
+
+
+def _leaf(
+    names: Sequence[str], key: ec.EllipticCurvePrivateKey, authority_key: ec.EllipticCurvePrivateKey
 ) -> x509.CertificateBuilder:
-    names = [x509.IPAddress(ip_address(LOOPBACK)), x509.DNSName("localhost")]
     uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
     issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(authority_key.public_key())
     return (
         _builder("localhost", key)
-        .add_extension(x509.SubjectAlternativeName(names), critical=False)
+        .add_extension(x509.SubjectAlternativeName(map(_general_name, names)), critical=False)
         .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
         .add_extension(issuer, critical=False)
     )

@@ -22,9 +22,9 @@ _LEADERS = f"""
 class Link:
     """A TCP relay. While it is cut, connections stay open and nothing passes."""
 
-    def __init__(self, host, port):
+    def __init__(self, host, port, listen=("127.0.0.1", 0)):
         self._upstream, self._whole, self._sockets = (host, port), threading.Event(), []
-        self._server = socket.create_server(("127.0.0.1", 0))
+        self._server = socket.create_server(listen)
         self.port = self._server.getsockname()[1]
         self._whole.set()
         threading.Thread(target=self._accept, daemon=True).start()
