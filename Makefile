@@ -52,11 +52,13 @@ chaos: .venv/dev  ## Use the portal at random under faults, and check its promis
 chart: .venv/runtime  ## Copy the rights in gpu/clusterconfig/rbac.py into the Helm chart.
 	$(BIN)/python -m deploy.rules
 
-LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header pyproject.toml
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header
+LOCK := $(COMPILE) pyproject.toml
 lock: $(BIN)/uv  ## Update the pinned versions.
 	$(LOCK) --output-file requirements.txt
 	$(LOCK) --extra s3 --constraint requirements.txt --output-file requirements-s3.txt
 	$(LOCK) --extra s3 --extra dev --constraint requirements-s3.txt --output-file requirements-dev.txt
+	$(COMPILE) tests/bench/peer/requirements.in --output-file tests/bench/peer/requirements.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed. Try: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

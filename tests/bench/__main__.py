@@ -24,6 +24,7 @@ from tests.bench import (
     uploads,
     visibility,
 )
+from tests.bench.peer import environment as peer_environment
 from tests.bench.portal import SCRAPE_SECONDS, Portal
 from tests.bench.week.tables import tables
 
@@ -42,6 +43,7 @@ MEASURES = {
     "takeover": takeover.measure,
     "scale": scale.measure,
 }
+WITH_A_PEER = {"launch", "burst"}
 #: These run on the real node, in a sandbox of their own.
 ON_THE_REAL_NODE = {"upload": uploads.measure, "endpoints": endpoints.measure}
 
@@ -50,12 +52,19 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m tests.bench", description="Time the portal.")
     names = ["first-demo", *MEASURES, *ON_THE_REAL_NODE, "week"]
     parser.add_argument("--only", choices=names, action="append", help="take just this measure")
-    chosen = parser.parse_args().only or names
+    parser.add_argument("--peer", action="store_true", help="compare launches with JupyterHub's")
+    arguments = parser.parse_args()
+    chosen = arguments.only or names
+    if arguments.peer:
+        if not WITH_A_PEER.intersection(chosen):
+            parser.error(f"--peer only takes part in {' and '.join(sorted(WITH_A_PEER))}")
+        # If this fails, it should do so before anything has been measured.
+        peer_environment.install()
     if "first-demo" in chosen:
         print("Running make demo in a fresh checkout", file=sys.stderr)
         print(report.table(first_demo.measure()), end="\n\n", flush=True)
     if timed := [name for name in chosen if name in MEASURES]:
-        for figures in measure(timed):
+        for figures in measure(timed, with_peer=arguments.peer):
             print(report.table(figures), end="\n\n", flush=True)
     for name in (name for name in chosen if name in ON_THE_REAL_NODE):
         print(f"Measuring {name}", file=sys.stderr)
@@ -66,7 +75,7 @@ def main() -> None:
         print(*tables(), sep="\n\n")
 
 
-def measure(chosen: list[str]) -> Iterator[list[report.Figure]]:
+def measure(chosen: list[str], with_peer: bool = False) -> Iterator[list[report.Figure]]:
     # Rate limits are still counted, but set so high that one caller can send every request.
     os.environ.update(RATE_LIMIT_READS=str(10**8), RATE_LIMIT_WRITES=str(10**8))
     os.environ["METRICS_TOKEN"] = secrets.token_urlsafe(32)
@@ -78,7 +87,8 @@ def measure(chosen: list[str]) -> Iterator[list[report.Figure]]:
     ):
         for name in chosen:
             print(f"Measuring {name}", file=sys.stderr)
-            yield MEASURES[name](portal)
+            options = {"with_peer": with_peer} if name in WITH_A_PEER else {}
+            yield MEASURES[name](portal, **options)
 
 
 if __name__ == "__main__":

@@ -16,19 +16,37 @@ _CONNECTIONS = 16
 Launch = list[Object]
 
 
-class BareClient:
-    """Works in a copy of a project's namespace, which the portal does not manage."""
+class TwinNamespace:
+    """A copy of a project's namespace, which the portal does not manage."""
 
-    def __init__(self, kube: KubeApi, twin_of: str) -> None:
-        self._kube = kube
+    def __init__(self, kube: KubeApi, name: str, twin_of: str) -> None:
+        self.name, self._kube, self._home = name, kube, f"/api/v1/namespaces/{name}"
         original = f"/api/v1/namespaces/{twin_of}"
         labels = kube.get(original)["metadata"]["labels"]
         security = {key: value for key, value in labels.items() if key.startswith("pod-security.")}
-        self._apply("Namespace", {"name": NAMESPACE, "labels": security})
+        self._apply("Namespace", {"name": name, "labels": security})
         (quota,) = kube.get(f"{original}/resourcequotas")["items"]
-        self._apply("ResourceQuota", {"name": "twin", "namespace": NAMESPACE}, spec=quota["spec"])
-        eventually(lambda: kube.find(f"{_HOME}/serviceaccounts/default"))
-        self._await_empty_quota()
+        self._apply("ResourceQuota", {"name": "twin", "namespace": name}, spec=quota["spec"])
+        eventually(lambda: kube.find(f"{self._home}/serviceaccounts/default"))
+        self.await_empty_quota()
+
+    def await_empty_quota(self) -> None:
+        """A quota whose status lags would reject pods, and make the portal look faster."""
+
+        def is_empty() -> bool:
+            used = self._kube.get(f"{self._home}/resourcequotas/twin")["status"].get("used", {})
+            return set(used.values()) == {"0"}
+
+        eventually(is_empty, timeout=120)
+
+    def _apply(self, kind: str, metadata: Object, **rest: Object) -> None:
+        self._kube.apply({"apiVersion": "v1", "kind": kind, "metadata": metadata, **rest})
+
+
+class BareClient:
+    def __init__(self, kube: KubeApi, twin_of: str) -> None:
+        self._kube = kube
+        self._namespace = TwinNamespace(kube, NAMESPACE, twin_of)
         version = kube.get(f"{_HOME}/pods")["metadata"]["resourceVersion"]
         # One watch serves every launch, so only the first pays for opening it.
         self._pods = kube.watch(f"{_HOME}/pods", since=version, timeoutSeconds=1800)
@@ -54,16 +72,7 @@ class BareClient:
         list(self._threads.map(delete, launches))
         self._await_pods(len(launches), lambda event, pod: event == "DELETED")
         eventually(lambda: not self._kube.get(_CLAIMS)["items"], timeout=120)
-        self._await_empty_quota()
-
-    def _await_empty_quota(self) -> None:
-        """A quota whose status lags would reject pods, and make the portal look faster."""
-
-        def is_empty() -> bool:
-            used = self._kube.get(f"{_HOME}/resourcequotas/twin")["status"].get("used", {})
-            return set(used.values()) == {"0"}
-
-        eventually(is_empty, timeout=120)
+        self._namespace.await_empty_quota()
 
     def _await_pods(self, count: int, wanted: Callable[[str, Object], bool]) -> None:
         seen = set()
@@ -73,9 +82,6 @@ class BareClient:
             if len(seen) == count:
                 return
         raise TimeoutError("The watch ended while the bare client was waiting for its pods.")
-
-    def _apply(self, kind: str, metadata: Object, **rest: Object) -> None:
-        self._kube.apply({"apiVersion": "v1", "kind": kind, "metadata": metadata, **rest})
 
 
 def rehomed(objects: Launch) -> Launch:

@@ -1,0 +1,1 @@
+"""JupyterHub with KubeSpawner, which `--peer` adds to the launch measures."""
