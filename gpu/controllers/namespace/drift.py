@@ -31,10 +31,15 @@ class QuotaGuard:
             self._approved[project.namespace] = quota
             return True
         self._approved.pop(project.namespace, None)
-        now, status = timezone.now(), NamespaceStatus.objects.filter(project=project, sync_error="")
-        if status.exclude(sync_due_at__lte=now).update(sync_due_at=now):
-            enqueue.sync_namespace(project.pk)
+        request_sync(project)
         return False
+
+
+def request_sync(project: Project) -> None:
+    """Have the namespace synced now, unless a sync is already due or is being retried."""
+    now, status = timezone.now(), NamespaceStatus.objects.filter(project=project, sync_error="")
+    if status.exclude(sync_due_at__lte=now).update(sync_due_at=now):
+        enqueue.sync_namespace(project.pk)
 
 
 def note_drift(project: Project, found: Obj | None, wanted: dict[str, str]) -> None:

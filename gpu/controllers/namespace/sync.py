@@ -12,10 +12,10 @@ from gpu.actions.records import lock_project
 from gpu.actions.workloads.admission import serve_queue
 from gpu.clusterconfig import namespaces, rbac
 from gpu.controllers.locks import exclusive
-from gpu.controllers.namespace.drift import note_drift, note_written
+from gpu.controllers.namespace.drift import note_drift, note_written, request_sync
 from gpu.kube.client import Kube, connect
 from gpu.kube.errors import ClusterError
-from gpu.models import Installation, NamespaceStatus, Project
+from gpu.models import Installation, NamespaceStatus, Project, Volume
 from gpu.rules.kube.objects import Obj, is_deleting, labels_of, uid_of
 from gpu.rules.kube.ownership import INSTALLATION_LABEL, MANAGED_LABEL, RunIdentity
 from gpu.rules.quota.resource_quotas import OWN_QUOTA, is_in_force, quota_spec_matches
@@ -45,6 +45,23 @@ def await_namespace(project: Project) -> None:
             raise NamespaceNotReady("The project's quota is being written.")
     if status.sync_error:
         raise NamespaceNotReady(status.sync_error)
+
+
+def confirm_namespace(project: Project) -> None:
+    """Raise `NamespaceNotReady` if the namespace, or the portal's rights in it, have been deleted.
+
+    Call this before treating a refusal as final. A sync brings both back, and the request can then
+    be made again.
+    """
+    if not _needs_sync(project):
+        return
+    kube = connect(project.cluster)
+    found = kube.get("Namespace", "", project.namespace)
+    if found is None or is_deleting(found) or not _has_rights(kube, project):
+        request_sync(project)
+        raise NamespaceNotReady(
+            f"Namespace {project.namespace}, or the portal's RoleBinding in it, has been deleted."
+        )
 
 
 def sync_namespace(project_id: int, wait: float = 0) -> None:
@@ -204,6 +221,9 @@ def _ensure_quota(kube: Kube, project: Project, wanted: Obj) -> Obj:
     if uid_of(quota) != project.status.quota_uid:
         if not labelled:
             raise NamespaceNotReady(f"A quota named {OWN_QUOTA} exists, and is not this portal's.")
+        if project.status.quota_uid:
+            # The quota may have gone with its whole namespace, and so with the volumes' claims.
+            Volume.objects.filter(project=project, due_at=None).update(due_at=timezone.now())
         NamespaceStatus.objects.filter(project=project).update(quota_uid=uid_of(quota))
     if labelled and quota_spec_matches(quota, wanted["spec"]["hard"]):
         return quota

@@ -9,7 +9,7 @@ from django.utils import timezone
 from gpu.actions import enqueue
 from gpu.controllers.locks import exclusive
 from gpu.controllers.namespace.file_pods import close_file_pod
-from gpu.controllers.namespace.sync import NamespaceNotReady, await_namespace
+from gpu.controllers.namespace.sync import NamespaceNotReady, await_namespace, confirm_namespace
 from gpu.kube.client import Kube, connect
 from gpu.kube.errors import ClusterError
 from gpu.models import Installation, Volume, Workload
@@ -58,7 +58,10 @@ def sync_volume(volume_id: UUID | str, wait: float = 0) -> Volume | None:
         try:
             updates = _converge(connect(volume.project.cluster), volume)
         except (ClusterError, NamespaceNotReady) as error:
-            _write(volume, {"message": f"The portal keeps trying. {error}"})
+            # A ready volume is only being checked, and would keep the message afterwards.
+            is_ready = volume.state == VolumeState.READY
+            updates = {} if is_ready else {"message": f"The portal keeps trying. {error}"}
+            _write(volume, updates, retry=is_ready and volume.due_at is not None)
             raise
         if updates is None:
             volume.delete()
@@ -66,13 +69,13 @@ def sync_volume(volume_id: UUID | str, wait: float = 0) -> Volume | None:
         return volume if updates is not None and _write(volume, updates) else None
 
 
-def _write(volume: Volume, updates: FieldUpdates) -> bool:
+def _write(volume: Volume, updates: FieldUpdates, *, retry: bool = False) -> bool:
     changed = any(getattr(volume, name) != value for name, value in updates.items())
     vars(volume).update(updates)
     now = timezone.now()
     # A shared volume can be registered before its claim exists, so keep checking a failed one.
     failed_for_good = volume.state == VolumeState.FAILED and volume.kind != VolumeKind.SHARED
-    settled = volume.state == VolumeState.READY or failed_for_good
+    settled = (volume.state == VolumeState.READY or failed_for_good) and not retry
     due_at = (
         None if settled else now + min(max((now - volume.asked_at) / 4, _MIN_RETRY), _MAX_RETRY)
     )
@@ -111,7 +114,10 @@ def _converge(kube: Kube, volume: Volume) -> FieldUpdates | None:
     except ClusterError as error:
         if volume.uid or not _is_refusal(error):
             raise
-        return None if deleting else _failed(_refused("to make it", volume, error))
+        if deleting:
+            return None
+        confirm_namespace(project)
+        return _failed(_refused("to make it", volume, error))
     return {"uid": uid_of(ours), **_resize(kube, volume, ours)}
 
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 from gpu.actions.workloads.lifecycle import end_workload
 from gpu.actions.workloads.logs import continue_logs
 from gpu.controllers.namespace.orphans import is_orphan
-from gpu.controllers.namespace.sync import await_namespace, ensure_member_policy
+from gpu.controllers.namespace.sync import await_namespace, confirm_namespace, ensure_member_policy
 from gpu.controllers.namespace.volumes import VolumeUnusable, confirm_volumes
 from gpu.controllers.workload.secrets import SecretUnusable, secrets_of
 from gpu.controllers.workload.sync import activate, attach
@@ -67,6 +67,7 @@ def submit(live: LiveRun) -> None:
     except ClusterError as error:
         if not error.is_final:
             raise
+        confirm_namespace(workload.project)
         cause = run.backend_instance.explain_refusal(error.message)
         end_workload(workload, rejection(error.message, workload.project.cluster.contact, cause))
     else:
