@@ -2,10 +2,18 @@
 
 import math
 import time
+from collections.abc import Callable
+from contextvars import copy_context
 from datetime import timedelta
+from functools import partial, wraps
+from typing import Any
 
 from celery import current_task, shared_task
+from django.conf import settings
+from django.db.models import Model
 
+from gpu.actions import enqueue
+from gpu.controllers.bulkhead import Bulkhead
 from gpu.controllers.logs import store
 from gpu.controllers.namespace import file_pods, orphans, sync, volumes
 from gpu.controllers.namespace.sync import NamespaceNotReady
@@ -25,11 +33,40 @@ from gpu.controllers.workload import backoff, uploads
 from gpu.controllers.workload.reconcile import reconcile as reconcile_workload
 from gpu.kube.errors import ClusterError
 from gpu.kube.restores.hold import mark
-from gpu.models import UploadCopy
+from gpu.models import Cluster, Project, UploadCopy, Volume, Workload
 from gpu.rules.notifications.deliveries import Lane
+
+_Task = Callable[[Any], None]
+_PATHS_TO_CLUSTER: dict[type[Model], str] = {
+    Cluster: "pk",
+    Project: "cluster",
+    Volume: "project__cluster",
+    Workload: "project__cluster",
+}
+_bulkhead = Bulkhead(settings.CELERY_WORKER_CONCURRENCY)
+
+
+def _calls_cluster_of(model: type[Model], send: _Task) -> Callable[[_Task], _Task]:
+    """Run a task within its cluster's share of the threads. `send` enqueues the same task."""
+
+    def decorate(task: _Task) -> _Task:
+        @wraps(task)
+        def limited(pk: Any) -> None:
+            row = model._default_manager.filter(pk=pk).order_by()
+            clusters = tuple(row.values_list(_PATHS_TO_CLUSTER[model], flat=True))
+            # The context has the id of the request that caused the task, for the logs.
+            resend = partial(copy_context().run, send, pk)
+            with _bulkhead.slot(clusters, (task, pk), resend) as may_run:
+                if may_run:
+                    task(pk)
+
+        return limited
+
+    return decorate
 
 
 @shared_task(name="gpu.reconcile")
+@_calls_cluster_of(Workload, enqueue.reconcile)
 def reconcile(workload_id: str) -> None:
     reconcile_workload(workload_id)
 
@@ -40,16 +77,19 @@ def serve_queue(project_id: int) -> None:
 
 
 @shared_task(name="gpu.sync_namespace")
+@_calls_cluster_of(Project, enqueue.sync_namespace)
 def sync_namespace(project_id: int) -> None:
     sync.sync_namespace(project_id)
 
 
 @shared_task(name="gpu.sync_volume", throws=(ClusterError, NamespaceNotReady))
+@_calls_cluster_of(Volume, enqueue.sync_volume)
 def sync_volume(volume_id: str) -> None:
     volumes.sync_volume(volume_id)
 
 
 @shared_task(name="gpu.expire_file_pod", throws=(ClusterError,))
+@_calls_cluster_of(Volume, enqueue.expire_file_pod)
 def expire_file_pod(volume_id: str) -> None:
     file_pods.expire_file_pod(volume_id)
 
@@ -86,6 +126,7 @@ def check_for_restore() -> None:
 
 
 @shared_task(name="gpu.mark_cluster")
+@_calls_cluster_of(Cluster, enqueue.mark_cluster)
 def mark_cluster(cluster_id: int) -> None:
     mark(cluster_id)
 
@@ -114,15 +155,18 @@ def sync_log_store() -> None:
 
 
 @shared_task(name="gpu.reset_backoff", throws=(ClusterError,))
+@_calls_cluster_of(Workload, enqueue.reset_backoff)
 def reset_backoff(workload_id: str) -> None:
     backoff.reset_backoff(workload_id)
 
 
 @shared_task(name="gpu.remove_orphans", throws=(ClusterError,))
+@_calls_cluster_of(Project, enqueue.remove_orphans)
 def remove_orphans(project_id: int) -> None:
     orphans.remove_orphans(project_id)
 
 
 @shared_task(name="gpu.ask_queue", throws=(ClusterError,))
+@_calls_cluster_of(Project, enqueue.ask_queue)
 def ask_queue(project_id: int) -> None:
     kueue.ask_queue(project_id)

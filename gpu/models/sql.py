@@ -1,6 +1,8 @@
-from typing import Any
+from typing import Any, TypeVar
 
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
+
+M = TypeVar("M", bound=Model)
 
 
 def sql_of(rows: QuerySet[Any, Any]) -> tuple[str, tuple[Any, ...]]:
@@ -9,3 +11,11 @@ def sql_of(rows: QuerySet[Any, Any]) -> tuple[str, tuple[Any, ...]]:
     Django has no documented way to get them. Raises `EmptyResultSet` if no row could match.
     """
     return rows.query.sql_with_params()
+
+
+def one_or_none(rows: QuerySet[M]) -> M | None:
+    """Return the row of a queryset that has at most one.
+
+    `first()` would sort it, and Django takes a millisecond to add an ordering to a wide query.
+    """
+    return next(iter(rows.order_by()), None)

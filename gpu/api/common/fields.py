@@ -14,6 +14,7 @@ from rest_framework import serializers
 from gpu.api.common.problems import NoSuchDepartment, NoSuchProject
 from gpu.models import Actor, Department, Product, Project
 from gpu.models.projects.projects import visible_project
+from gpu.models.sql import one_or_none
 
 M = TypeVar("M", bound=Model)
 
@@ -139,4 +140,4 @@ def department_named(slug: str, actor: Actor) -> Department:
 
 def product_named(slug: str, actor: Actor) -> Product:
     catalog = Product.objects.visible_to(actor).select_related("cluster__status")
-    return required(catalog.filter(slug=slug).first(), "product")
+    return required(one_or_none(catalog.filter(slug=slug)), "product")

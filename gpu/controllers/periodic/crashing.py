@@ -2,12 +2,12 @@
 
 from datetime import datetime, timedelta
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from gpu.actions.scheduling.stops import Recheck, StopPolicy, schedule_stop
 from gpu.actions.workloads.lifecycle import locked
 from gpu.models import Workload
+from gpu.models.workloads.querysets import WorkloadQuerySet
 from gpu.rules.states import WASTEFUL, Kind, Reason, State, Status
 from gpu.rules.text.durations import in_words
 
@@ -58,9 +58,9 @@ class Crashing(StopPolicy):
 CRASHING = Crashing()
 
 
-def troubled_workloads() -> QuerySet[Workload]:
+def troubled_workloads() -> WorkloadQuerySet:
     troubled = Workload.objects.filter(state=State.PENDING, reason__in=WASTEFUL)
-    return troubled.filter(run__troubled_since__isnull=False).in_full()
+    return troubled.filter(run__troubled_since__isnull=False)
 
 
 def plan_stop(workload: Workload) -> None:

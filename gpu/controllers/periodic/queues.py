@@ -8,6 +8,9 @@ from gpu.models import Array, Dependency
 
 
 def projects_to_serve() -> set[int]:
+    # The full query is slow to build, and most of the time there is nothing that it could find.
+    if not (Array.objects.unfinished().exists() or Dependency.objects.exists()):
+        return set()
     arrays = Array.objects.due().order_by().values_list("project", flat=True)
     return set(arrays.union(Dependency.objects.due().values_list("project", flat=True)))
 

@@ -16,6 +16,7 @@ from gpu.controllers.periodic.deliveries import enqueue_due_lanes
 from gpu.controllers.periodic.products import products_to_review
 from gpu.models import ClusterStatus, FilePod, MetricsStatus, NamespaceStatus, Volume, Workload
 from gpu.models.catalog.clusters import STALE_AFTER
+from gpu.models.workloads.querysets import WorkloadQuerySet
 from gpu.rules.states import UNTIMED_WAITS, Kind, Reason, State, Status
 from gpu.rules.text.durations import in_words
 
@@ -42,8 +43,8 @@ def resync(waited: timedelta = timedelta()) -> None:
     enqueue_due_lanes()
     _each(_due(MetricsStatus, now), enqueue.collect_readings)
     _each(_just_stale(now), enqueue.cluster_changed)
-    _end_each(_past_max_wait(now), _max_wait_status)
-    _each(crashing.troubled_workloads(), crashing.plan_stop)
+    _end_each(_in_full(_past_max_wait(now)), _max_wait_status)
+    _each(_in_full(crashing.troubled_workloads()), crashing.plan_stop)
     _each(grants.grants_to_warn_of(now)[:_BATCH], grants.warn_of_end)
     _each(stops.stops_due(now), stops.process_due_stop)
     _each(products_to_review(now), enqueue.review_product)
@@ -68,10 +69,15 @@ def _just_stale(now: datetime) -> QuerySet[ClusterStatus, int]:
     return lately.values_list("pk", flat=True)
 
 
-def _past_max_wait(now: datetime) -> QuerySet[Workload]:
+def _in_full(workloads: WorkloadQuerySet) -> Iterable[Workload]:
+    """There are usually none, and the full query takes ten times as long as asking that."""
+    return workloads.in_full() if workloads.exists() else []
+
+
+def _past_max_wait(now: datetime) -> WorkloadQuerySet:
     waiting = Workload.objects.filter(state__in=[State.QUEUED, State.PENDING])
     counting = waiting.exclude(reason__in=UNTIMED_WAITS)
-    return counting.filter(wait_until__lte=now).in_full()
+    return counting.filter(wait_until__lte=now)
 
 
 def _each(items: Iterable[T], act: Callable[[T], object]) -> None:

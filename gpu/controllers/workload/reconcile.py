@@ -21,6 +21,7 @@ from gpu.controllers.workload.teardown import tear_down
 from gpu.kube.errors import ClusterError
 from gpu.kube.runs import LiveRun
 from gpu.models import Workload
+from gpu.models.sql import one_or_none
 from gpu.rules.states import HOLDING, Reason, State
 
 logger = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ _TAKING_BACK = (
 def reconcile(workload_id: UUID | str) -> None:
     # If another worker holds the lock for longer than this, the resync retries the workload.
     with exclusive(f"workload {workload_id}", wait=0.5) as held:
-        while held and (workload := _with_objects().filter(pk=workload_id).first()):
+        while held and (workload := one_or_none(_with_objects().filter(pk=workload_id))):
             # Some requests, such as the move of an endpoint, change only `due_at`.
             as_read = {"generation": workload.generation, "due_at": workload.due_at}
             delay = _step(workload)

@@ -21,6 +21,7 @@ from gpu.models.projects.member_settings import MemberSettings
 from gpu.models.projects.users import Actor, User
 from gpu.models.quota.departments import Department, ManagerRole
 from gpu.models.scheduling.time_limits import TimeLimits
+from gpu.models.sql import one_or_none
 from gpu.rules.quota.namespace_snapshots import NamespaceSnapshot
 from gpu.rules.scheduling.queue_order import QueueOrder
 from gpu.rules.states import QuotaMode, Role
@@ -311,7 +312,7 @@ def not_hidden_from(actor: Actor, owner: str = "owner", *, or_managed: bool = Fa
 
 
 def visible_project(actor: Actor, slug: str) -> Project | None:
-    return Project.objects.visible_to(actor).with_status().filter(slug=slug).first()
+    return one_or_none(Project.objects.visible_to(actor).with_status().filter(slug=slug))
 
 
 class NamespaceStatus(models.Model):

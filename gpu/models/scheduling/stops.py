@@ -1,4 +1,5 @@
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from django.contrib.postgres.expressions import ArraySubquery
@@ -44,6 +45,7 @@ def stops_of_run(run: object) -> "models.QuerySet[ScheduledStop, Any]":
     return rows.values_list(JSONObject(**columns), flat=True)  # type: ignore[no-any-return]
 
 
+@cache
 def stops_column() -> ArraySubquery:
     """A workload's stops as one more column, so that a list of workloads takes no more queries."""
     return ArraySubquery(stops_of_run(OuterRef("run")))

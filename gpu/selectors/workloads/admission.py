@@ -12,6 +12,7 @@ from typing import Any
 
 from gpu.models import Product, Project, Workload
 from gpu.models.workloads.positions import recent_use
+from gpu.models.workloads.querysets import WorkloadQuerySet
 from gpu.rules.catalog.products import Scheduling
 from gpu.rules.quota.entitlement import GRANTS, QuotaSnapshot, ResourceRequest
 from gpu.rules.quota.queues import HEAD_SIZE, QueueDecision, evaluate_queue, explain_decision
@@ -119,9 +120,10 @@ def evaluate_admission(
         return []
     # A workload that is moving to another product gives up its place.
     others = project.workloads.exclude(pk=newcomer.pk) if newcomer else project.workloads.all()
-    size = HEAD_SIZE
+    # Most projects have no queue, and this query costs a fraction of the one that reads it.
+    has_queue, size = others.in_queue().exists(), HEAD_SIZE
     while True:
-        head = list(others.first_of_each_queue_group(size).select_related("product"))
+        head = _head_of_queue(others, size) if has_queue else []
         if not (waiting := [*head, *([newcomer] if newcomer else [])]):
             return []
         for workload in head:
@@ -135,6 +137,10 @@ def evaluate_admission(
             return decisions
         # A group's next workload may fit too, and may be older than others that were admitted.
         size *= 4
+
+
+def _head_of_queue(workloads: WorkloadQuerySet, size: int) -> list[Workload]:
+    return list(workloads.first_of_each_queue_group(size).select_related("product"))
 
 
 def _evaluate_in_order(

@@ -6,6 +6,7 @@ import redis
 from gpu.actions import enqueue
 from gpu.models import Run
 from tests.support.lab import ok
+from tests.support.processes import frozen
 from tests.support.waiting import eventually
 
 
@@ -165,6 +166,28 @@ def test_a_silent_cluster_takes_launches_stalls_no_other_and_recovers(shaky_lab,
     proxy.clear()
     shaky_lab.until(waiting, "running")
     assert_exactly_one_set(shaky_lab)
+
+
+@pytest.mark.slow
+def test_a_cluster_that_goes_silent_in_a_burst_does_not_hold_every_thread(
+    new_lab, shaky_lab, proxy, sandbox
+):
+    lab = new_lab()
+    lab.quota()
+    shaky_lab.grant(16)
+    shaky_lab.run("first")
+    with frozen(sandbox.children["worker"].pid):
+        creates = proxy.hang("POST", "/resourceclaimtemplates", times=None)
+        proxy.hang("*", "", times=None)
+        burst = [shaky_lab.launch(f"burst-{number}") for number in range(16)]
+        other = lab.launch()
+    lab.until(other, "running")
+    # Half of the 16 threads and, if those calls have timed out, one more at a time.
+    assert 0 < creates.hits < 16
+
+    proxy.clear()
+    for workload in burst:
+        eventually(lambda workload=workload: shaky_lab.get(workload)["reason"] != "submitting")
 
 
 @pytest.mark.slow
