@@ -21,6 +21,10 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 environment.require()
 django.setup(set_prefix=False)
 
+# Imported after `django.setup()`, because these import models.
+from gpu.gateway import checks, routing  # noqa: E402
+from portal.waiting import LongPolling  # noqa: E402
+
 _limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
 _uploads = {
     "/admin/onboarding/|/api/v1/onboarding/import/": MAX_BYTES + _limit,
@@ -29,16 +33,13 @@ _uploads = {
     "/api/v1/projects/[^/]+/uploads/": MAX_UPLOAD_BYTES + 2**20,
     "/projects/[^/]+/catalog/[^/]+/|/workloads/[^/]+/edit/": MAX_UPLOAD_BYTES + 2**20,
 }
-_django = traced(BodyLimit(Handler(settings.DATABASE_POOL_SIZE), _limit, _uploads))
+_django = traced(BodyLimit(LongPolling(Handler(settings.DATABASE_POOL_SIZE)), _limit, _uploads))
 
 # Static files are served from their source folders, so there is no collectstatic step.
 _portal = ServeStaticASGI(_django, autorefresh=settings.DEBUG)
 for finder in finders.get_finders():
     for storage in getattr(finder, "storages", {}).values():
         _portal.add_files(Path(storage.location), prefix=settings.STATIC_URL)
-
-# Imported after `django.setup()`, because the gateway imports models.
-from gpu.gateway import checks, routing  # noqa: E402
 
 call_command("check", tags=[checks.TAG], stdout=io.StringIO())
 application = routing.Gateway(_portal)

@@ -77,21 +77,10 @@ def _demo(options: argparse.Namespace) -> None:
 
 def _web(options: argparse.Namespace) -> None:
     _require_settings()
-    import uvicorn
+    from portal.server import serve
 
-    uvicorn.run(
-        "portal.asgi:application",
-        host=options.host,
-        port=options.port,
-        lifespan="off",
-        access_log=False,
-        log_config=None,
-        # Live pages keep a stream open for ever, and reconnect by themselves.
-        timeout_graceful_shutdown=2,
-        # Longer than the minute for which proxies keep an idle connection. Otherwise a proxy would
-        # sometimes send a request on a connection that is being closed.
-        timeout_keep_alive=75,
-    )
+    with suppress(KeyboardInterrupt):
+        serve(options.host, options.port)
 
 
 def _celery(*argv: str) -> None:

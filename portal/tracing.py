@@ -16,6 +16,8 @@ logger = logging.getLogger(__name__)
 
 App = Callable[..., Awaitable[None]]
 
+#: The key in a request's scope of the seconds for which it waited because its caller asked it to.
+SECONDS_WAITED = "gpu_portal.seconds_waited"
 _ROUTINE = ("/healthz", "/readyz", "/metrics")
 _SECONDS = Histogram(
     "gpu_portal_request_seconds",
@@ -33,7 +35,8 @@ def traced(app: App) -> App:
 
         async def answering(message: Message) -> None:
             if message["type"] == "http.response.start":
-                _record(scope, message["status"], time.monotonic() - began)
+                seconds = time.monotonic() - began - scope.get(SECONDS_WAITED, 0)
+                _record(scope, message["status"], seconds)
             await send(message)
 
         with bound_contextvars(request_id=correlation_id.get()):

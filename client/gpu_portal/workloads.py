@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from subprocess import CompletedProcess
 from typing import Any, Generic, Literal, Self, TypeVar, cast, overload
 
@@ -20,7 +21,9 @@ UNFINISHED = ("queued", "pending", "running", "releasing", "stopped")
 STATES = (*UNFINISHED, "succeeded", "failed", "released")
 #: The reasons of the scheduled stops that `extend` can postpone.
 EXTENDABLE = ("lease_ended", "deadline_exceeded")
-#: A wait polls quickly at first, and then less and less often.
+#: Seconds for which the portal is asked to hold a request. A proxy in front of it allows as much.
+_LONGEST_WAIT = 20
+#: A portal that answers at once is polled: quickly at first, and then less and less often.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 
 
@@ -113,7 +116,7 @@ class Workload:
 
         Raise `WaitTimeout` after `timeout`, and leave the workload as it is.
         """
-        for _ in self.watch(timeout, until=until):
+        for _ in self._follow(timeout, until):
             pass
         return self
 
@@ -121,21 +124,10 @@ class Workload:
         self, timeout: Duration | None = None, *, until: Literal["ended", "running"] = "ended"
     ) -> Iterator[Self]:
         """Wait as `wait` does. Yield the workload now, and whenever its state or reason changes."""
-        if until not in ("ended", "running"):
-            raise ValueError(f"until is 'ended' or 'running', and not {until!r}.")
-        deadline = time.monotonic() + (float("inf") if timeout is None else to_seconds(timeout))
-        pause, reported = _FIRST_PAUSE, None
-        while True:
-            self.data = self.api.retrying(self._read, at_most=deadline - time.monotonic())
+        reported = None
+        for _ in self._follow(timeout, until, read_first=True):
             if reported != (reported := (self.state, self.reason, self.stale)):
-                pause = _FIRST_PAUSE
                 yield self
-            if self.ended or self.state == until:
-                return
-            if (left := deadline - time.monotonic()) <= 0:
-                raise WaitTimeout(f"{self.name} is still {self.state}.", code="timeout")
-            time.sleep(min(pause, left))
-            pause = min(1.3 * pause, _LONGEST_PAUSE)
 
     def logs(
         self, *, tail: int | None = None, worker: int | None = None, previous: bool = False
@@ -245,8 +237,48 @@ class Workload:
             raise TypeError("Give either `by` or `until`.")
         return self._act("extend", expires_at=until.astimezone().isoformat())
 
+    def _follow(
+        self, timeout: Duration | None, until: str, *, read_first: bool = False
+    ) -> Iterator[None]:
+        """Read it at each change, and yield after each read."""
+        if until not in ("ended", "running"):
+            raise ValueError(f"until is 'ended' or 'running', and not {until!r}.")
+        deadline = time.monotonic() + (float("inf") if timeout is None else to_seconds(timeout))
+        read_next, pause = partial(self._read_next, deadline), _FIRST_PAUSE
+        # If it seems to be there already, there may be no next change.
+        read = self._read if read_first or self.ended or self.state == until else read_next
+        while True:
+            before, began = self._revision, time.monotonic()
+            self.data = self.api.retrying(read, at_most=deadline - began)
+            yield
+            if self.ended or self.state == until:
+                return
+            if (now := time.monotonic()) >= deadline:
+                raise WaitTimeout(f"{self.name} is still {self.state}.", code="timeout")
+            if self._revision != before:
+                pause = _FIRST_PAUSE
+            elif read is read_next:
+                time.sleep(max(min(began + pause, deadline) - now, 0))
+                pause = min(1.3 * pause, _LONGEST_PAUSE)
+            read = read_next
+
+    @property
+    def _revision(self) -> object:
+        return self.data.get("version") or (self.state, self.reason)
+
     def _read(self) -> Json:
         return self.api.get(self.route)
+
+    def _read_next(self, deadline: float) -> Json:
+        """Read it once it differs from `data`. An older portal cannot wait, and is read at once."""
+        if version := self.data.get("version"):
+            seconds = min(max(deadline - time.monotonic(), 0), _LONGEST_WAIT)
+            try:
+                return self.api.get(self.route, wait=f"{seconds:.3f}", version=version)
+            except PortalError as error:
+                if "wait" not in error.errors:
+                    raise
+        return self._read()
 
     def _later(self, seconds: float) -> datetime:
         stops = self._read()["pending_stops"]

@@ -91,6 +91,10 @@ def project_changed(project_id: int) -> None:
     transaction.on_commit(partial(publish, f"project:{project_id}"))
 
 
+def workload_changed(project_id: int, workload_id: UUID) -> None:
+    transaction.on_commit(partial(publish, f"project:{project_id} workload:{workload_id}"))
+
+
 def cluster_changed(cluster_id: int) -> None:
     transaction.on_commit(partial(publish, f"cluster:{cluster_id}"))
 

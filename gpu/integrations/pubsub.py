@@ -1,6 +1,7 @@
 """The Redis channel on which any process tells the web servers that something has changed.
 
-A message is a topic such as `project:7`, and only makes open pages reload. Redis may be down at
+A message is a topic such as `project:7`, which `workload:ID` follows if only that workload has
+changed. It only makes open pages and waiting requests read the database again. Redis may be down at
 any time, so nothing here raises an error for that.
 """
 

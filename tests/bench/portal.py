@@ -22,8 +22,8 @@ LAUNCH = {
     "image": "nvidia/cuda:12.4.1-base-ubuntu22.04",
     "command": "sleep infinity",
 }
-#: Seconds from one poll's answer to the next poll. With none, polling would take a whole core.
-POLL_PAUSE = 0.01
+#: Seconds for which one request waits for a change, as in the Python client.
+_WAIT = 20
 PATIENCE = 60
 #: The defaults of NVIDIA's exporter and of the portal.
 SCRAPE_SECONDS, COLLECTION_SECONDS = 30, 60
@@ -39,6 +39,8 @@ class Portal:
         self._watcher = sandbox.children["watcher"]
         self.sandbox = sandbox
         self._http = http
+        #: The answer to each launch or release that has not been awaited yet.
+        self._answers: dict[str, Any] = {}
         if sandbox.is_measured:
             # The demo collects every two seconds, so that its charts move.
             usual = {"interval": COLLECTION_SECONDS, "longest_gap": 3 * SCRAPE_SECONDS}
@@ -63,21 +65,27 @@ class Portal:
         return self.call("POST", "workloads/preview/", body)["objects"]
 
     def launch(self, name: str, user: str = "tenant", /, **fields: object) -> str:
-        return self.call("POST", "workloads/", {**LAUNCH, "name": name, **fields}, user)["id"]
+        launched = self.call("POST", "workloads/", {**LAUNCH, "name": name, **fields}, user)
+        self._answers[launched["id"]] = launched
+        return launched["id"]
 
     def listed(self, user: str = "tenant", /, **filters: object) -> list[Any]:
         return self.call("GET", f"workloads/?{urlencode(filters)}", user=user)["results"]
 
     def release(self, workload: str) -> None:
-        self.call("POST", f"workloads/{workload}/release/")
+        self._answers[workload] = self.call("POST", f"workloads/{workload}/release/")
         self.await_state(workload, "released")
 
     def await_state(self, workload: str, state: str) -> None:
-        deadline = time.monotonic() + PATIENCE
-        while (seen := self.call("GET", f"workloads/{workload}/"))["state"] != state:
+        """Wait from the last answer about it, as the Python client does."""
+        route, deadline = f"workloads/{workload}/", time.monotonic() + PATIENCE
+        seen = self._answers.pop(workload, None)
+        if seen is None or seen["state"] == state:
+            seen = self.call("GET", route)
+        while seen["state"] != state:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{seen['name']} is still {seen['state']}: {seen['message']}")
-            time.sleep(POLL_PAUSE)
+            seen = self.call("GET", f"{route}?wait={_WAIT}&version={seen['version']}")
 
     def open_project(self, slug: str, grants: Mapping[str, int], role: str = "member") -> str:
         """Returns its namespace. `role` is the tenant's, or empty for none."""

@@ -1,5 +1,6 @@
 """What only the real web server can show."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import httpx
@@ -30,3 +31,17 @@ def test_more_streams_than_database_connections_all_hear_of_a_change(lab, demo):
 
         lab.launch()
         assert all("data: changed" in next(stream) for stream in streams)
+
+
+@pytest.mark.slow
+def test_more_waiting_requests_than_threads_all_hear_of_a_change(lab):
+    workload, count = lab.launch(), 2 * settings.DATABASE_POOL_SIZE
+    lab.act(workload, "stop")
+    version = lab.until(workload, "stopped")["version"]
+    with ThreadPoolExecutor(count) as threads:
+        query = {"wait": 25, "version": version}
+        answers = [threads.submit(lab.get, workload, **query) for _ in range(count)]
+        assert lab.get(workload, wait=1)["version"] == version
+        assert not any(answer.done() for answer in answers)
+        lab.act(workload, "release")
+        assert {answer.result()["state"] for answer in answers} <= {"releasing", "released"}

@@ -1,6 +1,7 @@
 """One test's own project on the running portal, driven as a script would drive it."""
 
 import subprocess
+import time
 
 import httpx
 
@@ -61,16 +62,23 @@ class Lab:
     def run(self, name="demo", **fields):
         return self.until(self.launch(name, **fields), "running")
 
-    def get(self, workload):
-        return ok(self.api.get(f"workloads/{workload['id']}/"))
+    def get(self, workload, **query):
+        return ok(self.api.get(f"workloads/{workload['id']}/", params=query))
 
     def act(self, workload, verb, **body):
         return ok(self.api.post(f"workloads/{workload['id']}/{verb}/", json=body), 202)
 
     def until(self, workload, state, reason=None, timeout=30):
+        deadline = time.monotonic() + timeout
+
         def arrived():
             now = self.get(workload)
-            assert (now["state"], reason and now["reason"]) == (state, reason), now
+            while (now["state"], reason and now["reason"]) != (state, reason):
+                left = deadline - time.monotonic()
+                assert left > 0, now
+                # An earlier release gives no version, and `eventually` polls it.
+                assert "version" in now, now
+                now = self.get(workload, wait=min(left, 20), version=now["version"])
             return now
 
         return eventually(arrived, timeout)

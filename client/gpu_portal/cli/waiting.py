@@ -1,8 +1,10 @@
 """Launching from the command line, and following a job to its end for `run --wait`."""
 
 import sys
-import time
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from copy import copy
 from typing import TextIO, TypeVar
 
 from gpu_portal.api import Api, Json
@@ -10,14 +12,14 @@ from gpu_portal.arrays import Array
 from gpu_portal.cli.signals import Signalled, Signals
 from gpu_portal.cli.statuses import exit_status
 from gpu_portal.cli.terminal import print_json, say
-from gpu_portal.errors import PortalUnavailable
+from gpu_portal.errors import PortalError, PortalUnavailable
 from gpu_portal.logs import follow_log
 from gpu_portal.workloads import Workload
 
 T = TypeVar("T", Workload, Array)
 
-#: Seconds between polls of a job's state.
-_POLL_SECONDS = 1
+#: Seconds after a failed read of a job's state until the next.
+_RETRY_SECONDS = 3
 
 
 def submit(api: Api, route: str, body: Json) -> Json:
@@ -75,16 +77,41 @@ def status_line(workload: Workload) -> str:
 
 def _follow_job(job: Workload, output: TextIO) -> None:
     say(status_line(job))
-    polled_at = time.monotonic()
-    for text in follow_log(job.api, job.id):
-        output.buffer.write(text.encode())
-        output.flush()
-        if time.monotonic() - polled_at >= _POLL_SECONDS:
-            before, polled_at = _reported_state(job), time.monotonic()
-            # The final state is printed below, after the whole log.
-            if _reported_state(job.refresh()) != before and not job.ended:
-                say(status_line(job))
+    with _reporting_changes(job):
+        for text in follow_log(job.api, job.id):
+            output.buffer.write(text.encode())
+            output.flush()
     say(status_line(job.refresh()))
+
+
+@contextmanager
+def _reporting_changes(job: Workload) -> Iterator[None]:
+    """Within the block, print each of the job's states but the last, which follows the log."""
+    # Whatever follows the log reports an outage, and decides when to give up.
+    api = copy(job.api)
+    api.patience = 0
+    watched, done, printing = Workload(api, job.data), threading.Event(), threading.Lock()
+
+    def report() -> None:
+        reported = _reported_state(watched)
+        while True:
+            with suppress(PortalError):
+                for _ in watched.watch():
+                    with printing:
+                        if done.is_set() or watched.ended:
+                            return
+                        if reported != (reported := _reported_state(watched)):
+                            say(status_line(watched))
+            if done.wait(_RETRY_SECONDS):
+                return
+
+    # A daemon, so that the command can exit while the portal holds its request.
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        yield
+    finally:
+        with printing:
+            done.set()
 
 
 def _reported_state(workload: Workload) -> tuple[str, str, bool]:

@@ -24,6 +24,7 @@ _SHOWN_FIRST = (
 _SHOWN_LAST = ("created_at", "started_at", "ended_at", "expires_at", "stops_at", "stop_reason")
 #: Only `show --json` has these.
 _NOT_SHOWN = (
+    "version",
     *("namespace", "flagged", "finished", "stale", "observed_at", "state_since"),
     *("commit", "ahead", "idle_since", "pending_stops"),
 )

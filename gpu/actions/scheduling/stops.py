@@ -169,4 +169,4 @@ def _row(workload: Workload, reason: Reason) -> QuerySet[ScheduledStop]:
 
 def _changed(workload: Workload) -> None:
     workload.forget_stops()
-    enqueue.project_changed(workload.project_id)
+    enqueue.workload_changed(workload.project_id, workload.pk)

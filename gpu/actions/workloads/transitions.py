@@ -62,7 +62,7 @@ def transition(workload: Workload, status: Status, **fields: Any) -> bool:
             _record_event(workload)
         if "state" in fields:
             announce(workload, was_holding=was_holding)
-        enqueue.project_changed(workload.project_id)
+        enqueue.workload_changed(workload.project_id, workload.pk)
     return True
 
 

@@ -1,6 +1,7 @@
 """Serializers for the request bodies of the workload routes."""
 
 import re
+from functools import cache
 from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter
@@ -132,6 +133,18 @@ class Launch(WorkloadChange, Start):
         # This reports a missing product together with the other fields' errors.
         fields["product"].required = isinstance(given, dict) and not has_choice(given)
         return fields
+
+
+def parse_launch(body: dict[str, Any]) -> dict[str, Any]:
+    """Validate a `Launch`, without building its fields again for each request."""
+    return dict(_launch_serializer(needs_product=not has_choice(body)).run_validation(body))
+
+
+@cache
+def _launch_serializer(*, needs_product: bool) -> Launch:
+    serializer = Launch()
+    serializer.fields["product"].required = needs_product
+    return serializer
 
 
 def launch_request_of(body: dict[str, Any], actor: Actor) -> LaunchRequest:

@@ -1,7 +1,10 @@
 """Serializers for the responses of the workload routes."""
 
+import json
+from functools import cache
 from typing import Any
 
+from django.utils.crypto import salted_hmac
 from rest_framework import serializers
 
 from gpu.actions.workloads.apps import app_url, public_url, route_of
@@ -11,7 +14,7 @@ from gpu.models.workloads.querysets import LIST_COLUMNS
 from gpu.rules.scheduling.forecast import FORECAST_FIELDS
 from gpu.rules.states import Kind
 
-#: The columns that `WorkloadSerializer` reads.
+#: The columns that `WorkloadSerializer` reads. Columns take much of a query's time.
 SERIALIZED_COLUMNS = [
     *LIST_COLUMNS,
     *("spec", "message", "detail", "created_at", "product__slug"),
@@ -21,6 +24,8 @@ SERIALIZED_COLUMNS = [
     *("project__status__watch_error", "project__status__observed_at"),
     *("project__cluster__status__error", "project__cluster__status__observed_at"),
 ]
+#: These move by themselves, with each heartbeat or estimate, so they are no change of a workload.
+_UNVERSIONED = dict.fromkeys(["observed_at", *FORECAST_FIELDS])
 
 
 class PendingStopSerializer(serializers.Serializer[Any]):
@@ -105,6 +110,11 @@ class WorkloadSerializer(ForecastFields, serializers.ModelSerializer[Workload]):
         source="project.is_stale", help_text="The portal is out of touch with the cluster."
     )
     observed_at = serializers.DateTimeField(source="project.observed_at", allow_null=True)
+    version = serializers.CharField(
+        required=False,
+        help_text="Send it with `wait`. It changes with any field but `observed_at`, `ahead` and "
+        "the estimates of a start.",
+    )
 
     class Meta:
         model = Workload
@@ -123,7 +133,7 @@ class WorkloadSerializer(ForecastFields, serializers.ModelSerializer[Workload]):
                 "public_url",
                 "route_message",
             ),
-            *("created_at", "state_since", "started_at", "ended_at"),
+            *("created_at", "state_since", "started_at", "ended_at", "version"),
         ]
 
     def get_fields(self) -> dict[str, Any]:
@@ -137,6 +147,13 @@ class WorkloadSerializer(ForecastFields, serializers.ModelSerializer[Workload]):
             help_text="The values are null, except for its owner, project admins and operators.",
         )
         return super().get_fields() | definition
+
+    def to_representation(self, instance: Workload) -> dict[str, Any]:
+        shown = super().to_representation(instance)
+        text = json.dumps(shown | _UNVERSIONED, sort_keys=True)
+        # With a plain hash, a reader could test guesses at the fields that are hidden from them.
+        shown["version"] = salted_hmac(__name__, text, algorithm="sha256").hexdigest()[:16]
+        return shown
 
     def get_address(self, workload: Workload) -> str | None:
         reachable = workload.is_active and workload.definition.kind == Kind.VM
@@ -157,6 +174,14 @@ class WorkloadSerializer(ForecastFields, serializers.ModelSerializer[Workload]):
 
     def get_node(self, workload: Workload) -> str | None:
         return workload.node or None
+
+
+#: Building the fields takes far longer than using them, and they keep nothing of a workload.
+_shared_serializer = cache(WorkloadSerializer)
+
+
+def serialize(workload: Workload) -> dict[str, Any]:
+    return _shared_serializer().to_representation(workload)
 
 
 def without_private(shown: dict[str, Any]) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from gpu.api.common.base import PAGING, UUID, Resource
 from gpu.api.common.fields import Input, product_named
 from gpu.api.workloads import inputs, outputs
 from gpu.api.workloads.filters import OwnedFilter
+from gpu.api.workloads.waiting import WaitQuery, wait_of
 from gpu.models import Membership, Project, Workload
 from gpu.models.fields import choices
 from gpu.models.projects.projects import not_hidden_from
@@ -34,6 +35,7 @@ from gpu.selectors.workloads.privacy import is_private_notebook, manifest_yaml_f
 from gpu.selectors.workloads.specs import LaunchRequest
 
 _ACCEPTED = {202: outputs.WorkloadSerializer}
+_WAIT_QUERY = WaitQuery()
 
 
 class WorkloadFilter(OwnedFilter):
@@ -74,11 +76,6 @@ class WorkloadFilter(OwnedFilter):
         return rows.filter(pk__in=flagged) if wanted else rows.exclude(pk__in=flagged)
 
 
-def _only_serialized(workloads: WorkloadQuerySet) -> WorkloadQuerySet:
-    """Load only the serialised columns. Scripts poll, and columns take most of a query's time."""
-    return workloads.only(*outputs.SERIALIZED_COLUMNS).with_flags()
-
-
 class Workloads(Resource[Workload]):
     """Notebooks, jobs, services and virtual machines."""
 
@@ -91,7 +88,7 @@ class Workloads(Resource[Workload]):
     def visible(self) -> WorkloadQuerySet:
         if self.action != "list":
             return Workload.objects.visible_to(self.actor).in_full()
-        workloads = _only_serialized(Workload.objects.in_full())
+        workloads = Workload.objects.in_full().only(*outputs.SERIALIZED_COLUMNS).with_flags()
         if self.actor.is_operator:
             return workloads
         # Given a list of project ids, PostgreSQL reads the newest rows and does not sort all.
@@ -103,10 +100,20 @@ class Workloads(Resource[Workload]):
         return with_positions(page) if self.action == "list" else page
 
     def show(self, row: Workload, status: int = 200) -> Response:
-        response = super().show(row, status)
-        if not may_read_private(self.actor, row):
-            response.data = outputs.without_private(response.data)
-        return response
+        if row.owner_id == self.request.user.pk:
+            row.is_flagged = False  # Its owner has just been let in, so no query is needed.
+        shown, is_allowed = outputs.serialize(row), may_read_private(self.actor, row)
+        return Response(shown if is_allowed else outputs.without_private(shown), status)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        if self.action == "retrieve":
+            self.parameters = tuple(_WAIT_QUERY.fields)
+        super().initial(request, *args, **kwargs)
+
+    def check_throttles(self, request: Request) -> None:
+        # A request that waits counts once, however often it looks at the workload.
+        if not wait_of(request).version:
+            super().check_throttles(request)
 
     def list(self, request: Request) -> Response:
         """List workloads, newest first."""
@@ -140,9 +147,17 @@ class Workloads(Resource[Workload]):
         response["Location"] = reverse("api-workload-detail", [workload.pk], request=request)
         return response
 
+    @extend_schema(parameters=[WaitQuery])
     def retrieve(self, request: Request, pk: str) -> Response:
-        """Show one workload."""
-        return self.show(get_object_or_404(_only_serialized(self.visible()), pk=pk))
+        """Show one workload: now or, with `wait`, at its next change."""
+        given = request.query_params.dict()
+        query = given and _WAIT_QUERY.run_validation(given)
+        workload = get_object_or_404(self.visible().only(*outputs.SERIALIZED_COLUMNS), pk=pk)
+        response = self.show(workload)
+        if query:
+            version = response.data["version"]
+            wait_of(request).note(query, version=version, project_id=workload.project_id)
+        return response
 
     @extend_schema(request=inputs.Launch, responses=outputs.PreviewSerializer)
     @action(["post"], detail=False)
@@ -252,4 +267,4 @@ class Workloads(Resource[Workload]):
         return HttpResponse(yaml, "application/yaml; charset=utf-8")
 
     def _launch(self) -> LaunchRequest:
-        return inputs.launch_request_of(self.parse(inputs.Launch), self.actor)
+        return inputs.launch_request_of(inputs.parse_launch(self.request.data), self.actor)

@@ -14,7 +14,7 @@ from django.http import HttpRequest, StreamingHttpResponse
 
 from gpu.web.common.context import find_project
 from gpu.web.common.subscribers import Subscriber, release_db_connection
-from gpu.web.common.subscriptions import Broadcaster
+from gpu.web.common.subscriptions import broadcaster
 
 #: Seconds. A comment this often keeps proxies from closing a quiet stream.
 _KEEP_ALIVE = 20
@@ -22,8 +22,6 @@ _KEEP_ALIVE = 20
 #: any lost signal. The time is random, so that pages which reconnected together after a restart do
 #: not stay in step.
 _LIFETIME = (600, 1200)
-
-_broadcaster = Broadcaster()
 
 
 @login_required
@@ -47,7 +45,7 @@ def stream(request: HttpRequest, slug: str = "") -> StreamingHttpResponse:
 async def _events(subscriber: Subscriber, topics: list[str]) -> AsyncIterator[str]:
     loop = asyncio.get_running_loop()
     end = loop.time() + random.uniform(*_LIFETIME)
-    with _broadcaster.listen(subscriber, topics):
+    with broadcaster.listen(subscriber, topics):
         # Something may have changed between the page's render and now.
         yield "retry: 1000\ndata: changed\n\n"
         while loop.time() < end:

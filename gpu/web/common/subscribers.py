@@ -12,14 +12,20 @@ from gpu.models import Membership, User
 
 
 @dataclass(eq=False)
-class Subscriber:
+class Listener:
+    """A request that sleeps until something may have changed."""
+
+    woken: asyncio.Event = field(default_factory=asyncio.Event, kw_only=True)
+
+
+@dataclass(eq=False)
+class Subscriber(Listener):
     """One open page that listens to an event stream."""
 
     session_key: str
     user_id: int
     project_id: int | None
     is_allowed: bool = True
-    woken: asyncio.Event = field(default_factory=asyncio.Event)
 
     def disconnect(self) -> None:
         self.is_allowed = False

@@ -1,15 +1,16 @@
-"""One Redis subscription for the whole process, fanned out to its open pages."""
+"""One Redis subscription for the whole process, fanned out to open pages and waiting requests."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context
+from itertools import chain
 
 from asgiref.sync import sync_to_async
 
 from gpu.integrations import pubsub
-from gpu.web.common.subscribers import Subscriber, without_access
+from gpu.web.common.subscribers import Listener, Subscriber, without_access
 
 #: Seconds between access checks. Access is also checked whenever it is signalled to have changed.
 _RECHECK = 30
@@ -17,6 +18,8 @@ _RECHECK = 30
 _FALLBACK = 2
 #: Pages woken per second: for a change to their own project or user, and for a wider change.
 OWN_RATE, GENERAL_RATE = 20, 8
+#: Waiting requests woken per second, when nothing says that their own workload has changed.
+_RECHECK_RATE = 10
 #: This many pages are woken at once before the rate limit applies.
 _BURST = 3
 
@@ -29,16 +32,16 @@ class WakeQueue:
     def __init__(self, rate: float) -> None:
         self._pause = 1 / rate
         #: An ordered set. A waiting page keeps its place, however many more signals arrive.
-        self._waiting: dict[Subscriber, None] = {}
+        self._waiting: dict[Listener, None] = {}
         self._next_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
-    def add(self, subscribers: Iterable[Subscriber]) -> None:
+    def add(self, subscribers: Iterable[Listener]) -> None:
         self._waiting.update(dict.fromkeys(subscribers))
         if self._timer is None:
             self._wake_due()
 
-    def discard(self, subscriber: Subscriber) -> None:
+    def discard(self, subscriber: Listener) -> None:
         self._waiting.pop(subscriber, None)
 
     def _wake_due(self) -> None:
@@ -53,23 +56,21 @@ class WakeQueue:
 
 
 class Broadcaster:
-    """Routes each Redis message to the pages that subscribe to its topic."""
+    """Routes each Redis message to the pages and waiting requests that subscribe to its topic."""
 
     def __init__(self) -> None:
         self._subscribers: set[Subscriber] = set()
         self._by_topic: dict[str, set[Subscriber]] = defaultdict(set)
         self._own, self._general = WakeQueue(OWN_RATE), WakeQueue(GENERAL_RATE)
+        self._waiting: dict[str, set[Listener]] = defaultdict(set)
+        self._rechecks = WakeQueue(_RECHECK_RATE)
         self._access_changed = asyncio.Event()
+        self.is_closed = False
         self._tasks: dict[_Loop, asyncio.Task[None]] = {}
 
     @contextmanager
     def listen(self, subscriber: Subscriber, topics: list[str]) -> Iterator[None]:
-        for background_loop in (self._relay, self._check_access):
-            if background_loop not in self._tasks or self._tasks[background_loop].done():
-                # The task outlives this request, so it must not share the request's thread.
-                self._tasks[background_loop] = asyncio.create_task(
-                    background_loop(), context=Context()
-                )
+        self._start(self._relay, self._check_access)
         groups = [self._subscribers, *(self._by_topic[topic] for topic in topics)]
         for group in groups:
             group.add(subscriber)
@@ -81,14 +82,52 @@ class Broadcaster:
             self._own.discard(subscriber)
             self._general.discard(subscriber)
 
-    def dispatch(self, topic: str) -> None:
+    @contextmanager
+    def watch(self, listener: Listener, topic: str) -> Iterator[None]:
+        """Subscribe a waiting request, which checks its own access, to a workload or a project."""
+        self._start(self._relay)
+        self._waiting[topic].add(listener)
+        try:
+            yield
+        finally:
+            self._waiting[topic].discard(listener)
+            if not self._waiting[topic]:
+                del self._waiting[topic]
+            self._rechecks.discard(listener)
+
+    def recheck(self, listener: Listener) -> None:
+        """Wake a waiting request in its turn."""
+        self._rechecks.add([listener])
+
+    def close(self) -> None:
+        """End every stream and every wait, because the process is about to exit."""
+        self.is_closed = True
+        for subscriber in self._subscribers:
+            subscriber.disconnect()
+        for listener in chain(*self._waiting.values()):
+            listener.woken.set()
+
+    def dispatch(self, message: str) -> None:
+        topic, _, workload = message.partition(" ")
+        if workload:
+            for listener in self._waiting.get(workload, ()):
+                listener.woken.set()
+        else:
+            self._rechecks.add(self._waiting.get(topic, ()))
         subscribers, kind = self._by_topic.get(topic, ()), topic.partition(":")[0]
         (self._general if kind == "cluster" else self._own).add(subscribers)
         if subscribers and kind == "access":
             self._access_changed.set()
 
+    def _start(self, *background_loops: _Loop) -> None:
+        for each in background_loops:
+            if each not in self._tasks or self._tasks[each].done():
+                # The task outlives this request, so it must not share the request's thread.
+                self._tasks[each] = asyncio.create_task(each(), context=Context())
+
     def _refresh_all(self) -> None:
-        """Wake every page and recheck access, because messages may have been lost."""
+        """Wake everyone and recheck access, because messages may have been lost."""
+        self._rechecks.add({*chain(*self._waiting.values())})
         self._general.add(self._subscribers)
         self._access_changed.set()
 
@@ -110,3 +149,6 @@ class Broadcaster:
             await pubsub.subscribe(self.dispatch, on_subscribed=self._refresh_all)
             self._refresh_all()
             await asyncio.sleep(_FALLBACK)
+
+
+broadcaster = Broadcaster()
