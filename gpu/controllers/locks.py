@@ -19,6 +19,13 @@ _TRY_LOCK = """
         set_config('tcp_keepalives_interval', '5', false),
         set_config('tcp_keepalives_count', '3', false)
 """
+_IS_HELD = """
+    SELECT EXISTS (
+        SELECT FROM pg_locks JOIN pg_database ON pg_database.oid = database
+        WHERE locktype = 'advisory' AND granted AND datname = current_database()
+            AND (classid::bigint << 32 | objid::bigint) = %s
+    )
+"""
 #: These cover a client that stalls between statements, in a transaction, or while reading a result.
 _TIMEOUTS = ("idle_session_timeout", "idle_in_transaction_session_timeout", "tcp_user_timeout")
 #: A leader commits without waiting for the disk. If a crash loses its last writes, it reads the
@@ -29,6 +36,13 @@ _LEADER_SETTINGS = dict.fromkeys(_TIMEOUTS, f"{LEADER_TIMEOUT}s") | {"synchronou
 
 def key_of(name: str) -> int:
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+
+
+def is_held(name: str) -> bool:
+    """Return True if any session holds the named lock."""
+    with connection.cursor() as cursor:
+        cursor.execute(_IS_HELD, [key_of(name)])
+        return bool(cursor.fetchone()[0])
 
 
 @contextmanager
