@@ -7,7 +7,7 @@ from datetime import datetime
 
 from gpu.kube.errors import ClusterError
 from gpu.kube.runs import NO_LOG, LiveRun, LogSource
-from gpu.kube.streams import ClusterTimeout, Streams
+from gpu.kube.streams import ClusterTimeout, ConnectionPool, Streams
 from gpu.kube.transport import Transport
 from gpu.rules.kube.api_types import header_of, path_of
 from gpu.rules.kube.objects import Obj
@@ -29,8 +29,8 @@ async def whole_log(transport: Transport, source: LogSource) -> AsyncIterator[by
 
 
 class LogReader(Streams):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, pool: ConnectionPool | None = None) -> None:
+        super().__init__(pool)
         self._version = ""
 
     async def sources(self, live: LiveRun, worker: int) -> list[LogSource]:
@@ -52,6 +52,17 @@ class LogReader(Streams):
                     line = await response.content.readany()
                 if not line or b'"type":"ERROR"' in line[:32]:
                     await asyncio.sleep(seconds)
+
+    async def last_line(self, live: LiveRun, source: LogSource) -> bytes | None:
+        """Return the timestamp and start of the log's last line, or None if there is no log."""
+        query = source.query | {"timestamps": "true", "tailLines": 1, "limitBytes": 256}
+        try:
+            async with self.get(live.kube.transport, source.path, query) as response:
+                return await response.read()
+        except ClusterError as error:
+            if error.status not in NO_LOG:
+                raise
+        return None
 
     async def read(
         self,

@@ -1,12 +1,14 @@
 """Long-lived calls to an API server. They wait on the event loop, and occupy no thread."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+import errno
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import aiohttp
+import uvloop
 from django.conf import settings
 from yarl import URL
 
@@ -53,9 +55,24 @@ class Channels:
                     await self._socket.ping()
 
 
-class Streams:
+class ConnectionPool(aiohttp.TCPConnector):
+    """Connections for many streams. Each open stream takes one, so their number has no limit."""
+
     def __init__(self) -> None:
+        super().__init__(limit=0)
+
+
+def new_event_loop() -> asyncio.AbstractEventLoop:
+    """Return a loop for thousands of streams. asyncio's own fills 256 KiB for each that has TLS."""
+    return uvloop.new_event_loop()
+
+
+class Streams:
+    def __init__(self, pool: ConnectionPool | None = None) -> None:
+        """The caller closes a `pool` that it passes."""
         self._session = aiohttp.ClientSession(
+            connector=pool,
+            connector_owner=pool is None,
             cookie_jar=aiohttp.DummyCookieJar(),
             middlewares=[_raise_for_status],
             timeout=aiohttp.ClientTimeout(),
@@ -66,13 +83,19 @@ class Streams:
 
     @asynccontextmanager
     async def get(
-        self, transport: Transport, path: str, query: Obj, patience: float | None = None
+        self,
+        transport: Transport,
+        path: str,
+        query: Obj,
+        patience: float | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Yield a successful response with its body unread. `patience` is the read timeout."""
         timeout = aiohttp.ClientTimeout(sock_read=patience or settings.CLUSTER_TIMEOUT)
         with _as_cluster_errors():
-            async with await _call(self._session.get, transport, path, query, timeout=timeout) as r:
-                yield r
+            call = _call(self._session.get, transport, path, query, headers, timeout=timeout)
+            async with await call as response:
+                yield response
 
     async def read_json(self, transport: Transport, path: str, query: Obj) -> Obj:
         async with self.get(transport, path, query) as response:
@@ -98,14 +121,19 @@ class Streams:
 
 
 async def _call(
-    method: Callable[..., Awaitable[T]], transport: Transport, path: str, query: Obj, **options: Any
+    method: Callable[..., Awaitable[T]],
+    transport: Transport,
+    path: str,
+    query: Obj,
+    headers: Mapping[str, str] | None = None,
+    **options: Any,
 ) -> T:
     async def attempt() -> T:
-        to = await asyncio.to_thread(transport.endpoint)
-        url = URL(f"{to.url}{path}?{urlencode(query, doseq=True)}", encoded=True)
-        route = {"ssl": to.tls, "server_hostname": to.server_name, "proxy": to.proxy}
         async with asyncio.timeout(settings.CLUSTER_TIMEOUT):
-            return await method(url, headers=to.headers, **route, **options)
+            to = await asyncio.to_thread(transport.endpoint)
+            url = URL(f"{to.url}{path}?{urlencode(query, doseq=True)}", encoded=True)
+            route = {"ssl": to.tls, "server_hostname": to.server_name, "proxy": to.proxy}
+            return await method(url, headers={**to.headers, **(headers or {})}, **route, **options)
 
     try:
         return await attempt()
@@ -136,6 +164,9 @@ def _as_cluster_errors() -> Iterator[None]:
     except TimeoutError as error:
         raise ClusterTimeout from error
     except (aiohttp.ClientError, OSError) as error:
+        if isinstance(error, OSError) and error.errno == errno.EMFILE:
+            message = "The portal's process has reached its limit of open files. Raise the limit."
+            raise ClusterError(0, message) from error
         unmade = isinstance(error, aiohttp.ClientConnectorError)
         cause = "no connection could be made" if unmade else "the connection was cut"
         raise ClusterError(0, f"The cluster did not answer: {cause}.") from error

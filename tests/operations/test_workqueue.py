@@ -14,9 +14,10 @@ def test_a_changed_namespace_goes_ahead_of_hundreds_of_timed_ones():
     assert workqueue.take(now=workqueue.next_batch_at) == set(MANY[5:10])
 
 
-def test_a_crowded_namespace_is_throttled_and_loses_no_change():
+def test_a_burst_is_observed_in_batches_and_loses_no_change():
     workqueue = WorkQueue()
-    workqueue.note_observed("crowded", now=1, pause=math.inf, pods=100)
+    workqueue.note_observed("crowded", now=1, pause=math.inf, unsettled=104)
+    workqueue.note_observed("other", now=1, pause=math.inf, unsettled=1)
     workqueue.note_changes(["crowded", "other"], now=1)
     assert workqueue.take(now=1) == {"other"}
     assert workqueue.next_batch_at == 1.3

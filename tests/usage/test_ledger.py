@@ -32,9 +32,8 @@ class Scenario:
 
     def watch(self, *pods, departed=()):
         run = str(self.workload.run_id)
-        return self.writer.keep(
-            self.workload.project, [self.workload], {run: pods}, {run: departed}
-        )
+        self.writer.note(self.workload.project, [self.workload], {run: pods}, {run: departed})
+        return not self.writer.write()
 
     def read(self, *pods, took=0):
         began = timezone.now() - timedelta(seconds=took)

@@ -16,6 +16,7 @@ from functools import cache
 from django.db import Error
 
 from gpu.actions.workloads.logs import close_log
+from gpu.controllers.locks import is_held
 from gpu.controllers.logs.saving import ContainerCopy, find_log
 from gpu.kube.errors import ClusterError
 from gpu.kube.logs import LogReader
@@ -28,6 +29,8 @@ from gpu.selectors.projects.credentials import run_query
 
 logger = logging.getLogger(__name__)
 
+#: The advisory lock that the running collector holds.
+COLLECTOR_LOCK = "log collector"
 #: The most seconds by which saving a run's logs may delay the run's deletion.
 MAX_DELETE_DELAY = 3
 #: Seconds after which the background read is abandoned too.
@@ -72,6 +75,10 @@ def _start_event_loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
+async def _is_being_collected(log: WorkerLog) -> bool:
+    return log.is_followed and await run_query(is_held, COLLECTOR_LOCK)
+
+
 class _FinalCopy(ContainerCopy):
     #: Called while this copy waits for the collector. Both have their streams open by then.
     on_waiting: Callable[[], None] | None = None
@@ -83,7 +90,7 @@ class _FinalCopy(ContainerCopy):
             progress = log.progress(self._source.container_id)
             if progress and (progress.is_done or self._is_in_drained_file(progress)):
                 raise _SavedByCollector
-            if not log.is_followed:
+            if not await _is_being_collected(log):
                 return
             if self.on_waiting:
                 self.on_waiting()
@@ -196,7 +203,7 @@ class _FinalRead:
         give_up = time.monotonic() + READ_TIMEOUT
         while True:
             await self._refresh()
-            if not self._log.is_followed or time.monotonic() > give_up:
+            if not await _is_being_collected(self._log) or time.monotonic() > give_up:
                 return
             await asyncio.sleep(0.1)
 

@@ -6,7 +6,7 @@ import math
 from django.db import Error
 
 from gpu.controllers.throttling import CpuThrottle
-from gpu.controllers.watcher.catalog import CachedCatalog
+from gpu.controllers.watcher.configuration import CachedCatalog
 from gpu.kube.watch.informer_cache import InformerCache
 from gpu.models import NodeStatus
 from gpu.rules.catalog.hardware import Hardware

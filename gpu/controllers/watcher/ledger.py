@@ -1,7 +1,7 @@
 """Updating the usage ledger from what the watcher and the workers observe of each run's pods."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -40,21 +40,24 @@ class LedgerWriter:
 
     def __init__(self) -> None:
         self._written: dict[int, dict[UUID, Sequence[HeldSpan]]] = {}
+        self._unwritten: list[_Observation] = []
 
-    def keep(
+    def note(
         self,
         project: Project,
         workloads: Sequence[Workload],
         objects: Mapping[str, list[Obj]],
         departed: Mapping[str, list[Obj]],
-    ) -> bool:
-        """Record the workloads' pods. Return False if a run was skipped and needs another pass.
+        unchanged: Container[str] = (),
+    ) -> None:
+        """Note the workloads' pods, for the next `write`.
 
-        `objects` and `departed` (the recently deleted pods) are keyed by run id.
+        `objects` and `departed` (the recently deleted pods) are keyed by run id. `unchanged` has
+        the ids of the project's other runs.
         """
         now, before = timezone.now(), self._written.get(project.pk, {})
-        written: dict[UUID, Sequence[HeldSpan]] = {}
-        changed = []
+        written = {run: spans for run, spans in before.items() if str(run) in unchanged}
+        self._written[project.pk] = written
         for workload in workloads:
             run = workload.present_run
             own = objects.get(str(run.pk), [])
@@ -70,17 +73,22 @@ class LedgerWriter:
             if spans == before.get(run.pk, None if run.held_from else []):
                 written[run.pk] = spans
             else:
-                changed.append(_Observation(workload, run, spans, is_watched=True))
-        if changed:
-            with transaction.atomic():
-                # Skip runs that a worker has locked, so that other projects are not held up.
-                runs = Run.objects.select_for_update(no_key=True, skip_locked=True).order_by()
-                runs = runs.filter(pk__in=[each.run.pk for each in changed], ended_at=None)
-                acquired = set(runs.values_list("pk", flat=True))
-                _write_holds(project, [each for each in changed if each.run.pk in acquired])
-            written |= {each.run.pk: each.spans for each in changed if each.run.pk in acquired}
-        self._written[project.pk] = written
-        return len(written) == len(workloads)
+                self._unwritten.append(_Observation(workload, run, spans, is_watched=True))
+
+    def write(self) -> set[UUID]:
+        """Write what was noted. Return the runs that were skipped, and need another pass."""
+        changed, self._unwritten = self._unwritten, []
+        if not changed:
+            return set()
+        with transaction.atomic():
+            # Skip runs that a worker has locked, so that other projects are not held up.
+            runs = Run.objects.select_for_update(no_key=True, skip_locked=True).order_by()
+            runs = runs.filter(pk__in=[each.run.pk for each in changed], ended_at=None)
+            acquired = set(runs.values_list("pk", flat=True))
+            _write_holds(written := [each for each in changed if each.run.pk in acquired])
+        for each in written:
+            self._written[each.workload.project_id][each.run.pk] = each.spans
+        return {each.run.pk for each in changed} - acquired
 
     def mark_unwatched(self, project: Project) -> None:
         """Stop counting the cluster's heartbeat as proof that this project's pods still exist."""
@@ -107,9 +115,7 @@ def note_live_read(workload: Workload, run: Run, snapshot: RunSnapshot) -> None:
     """
     if Run.objects.select_for_update(no_key=True).filter(pk=run.pk, ended_at=None).exists():
         spans = spans_in(snapshot, sealed_at=run.sealed_at, held_from=run.held_from)
-        _write_holds(
-            workload.project, [_Observation(workload, run, spans, False, read_at=snapshot.now)]
-        )
+        _write_holds([_Observation(workload, run, spans, False, read_at=snapshot.now)])
 
 
 def close_run(workload: Workload, run: Run) -> tuple[datetime | None, datetime | None]:
@@ -117,12 +123,12 @@ def close_run(workload: Workload, run: Run) -> tuple[datetime | None, datetime |
 
     The caller must hold the lock on the run's row, and the run's pods must be gone.
     """
-    holds = _write_holds(workload.project, [_Observation(workload, run, [], is_watched=False)])
+    holds = _write_holds([_Observation(workload, run, [], is_watched=False)])
     start = min(filter(None, [run.held_from, *(hold.started_at for hold in holds)]), default=None)
     return start, max((hold.ended_at for hold in holds if hold.ended_at), default=start)
 
 
-def _write_holds(project: Project, observations: Sequence[_Observation]) -> list[Hold]:
+def _write_holds(observations: Sequence[_Observation]) -> list[Hold]:
     """Write what differs from the ledger, and return all the intervals of these runs."""
     now = timezone.now()
     by_run: dict[UUID, dict[str, Hold]] = defaultdict(dict)
@@ -131,6 +137,7 @@ def _write_holds(project: Project, observations: Sequence[_Observation]) -> list
     stored = {hold.pk: _revisable(hold) for run in by_run.values() for hold in run.values()}
 
     for observation in observations:
+        project = observation.workload.project
         holds, spans = by_run[observation.run.pk], {span.pod: span for span in observation.spans}
         for pod in spans.keys() - holds.keys():
             holds[pod] = Hold.of_pod(observation.workload, observation.run, pod, spans[pod].start)
@@ -151,11 +158,18 @@ def _write_holds(project: Project, observations: Sequence[_Observation]) -> list
         Hold.objects.bulk_create(
             changed, update_conflicts=True, unique_fields=["id"], update_fields=_REVISED
         )
-        Budget.objects.filter(project=project).update(review_at=now)
-        if project.member_gpu_hours is not None:
-            members = {hold.member_id for hold in changed}
-            project.memberships.filter(user__in=members).update(review_at=now)
+        _review_limits({each.workload.project for each in observations}, changed)
     return every
+
+
+def _review_limits(projects: set[Project], changed: Sequence[Hold]) -> None:
+    """Have the resync review the budgets and the members' hours that these intervals use."""
+    now = timezone.now()
+    Budget.objects.filter(project__in={hold.project_id for hold in changed}).update(review_at=now)
+    for project in projects:
+        if project.member_gpu_hours is not None:
+            members = {hold.member_id for hold in changed if hold.project_id == project.pk}
+            project.memberships.filter(user__in=members).update(review_at=now)
 
 
 def _apply_span(hold: Hold, span: HeldSpan, now: datetime, *, is_watched: bool) -> None:

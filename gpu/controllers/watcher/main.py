@@ -4,11 +4,14 @@ Several watchers may run. An advisory lock elects one leader for each cluster, a
 """
 
 import logging
+import resource
 import threading
+from contextlib import suppress
 
 from django.db import Error, connection
 
 from gpu.controllers.locks import leadership
+from gpu.controllers.logs.closing import COLLECTOR_LOCK
 from gpu.controllers.logs.collector import collect_logs
 from gpu.controllers.watcher.cluster_watcher import ClusterWatcher
 from gpu.controllers.watcher.liveness import touch_alive_file
@@ -18,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 def watch_clusters(stop: threading.Event) -> None:
+    _raise_open_file_limit()
     threads: dict[int, threading.Thread] = {}
     threading.Thread(target=_lead_log_collector, args=(stop,), daemon=True).start()
     while not stop.is_set():
@@ -32,6 +36,13 @@ def watch_clusters(stop: threading.Event) -> None:
             logger.warning("The database is not answering: %s", error)
             connection.close()
         stop.wait(1)
+
+
+def _raise_open_file_limit() -> None:
+    """Each watch and each streamed log takes a connection, and the soft limit is often 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _lead(cluster_id: int, stop: threading.Event) -> None:
@@ -56,7 +67,7 @@ def _lead(cluster_id: int, stop: threading.Event) -> None:
 def _lead_log_collector(stop: threading.Event) -> None:
     while not stop.is_set():
         try:
-            with leadership("log collector") as leading:
+            with leadership(COLLECTOR_LOCK) as leading:
                 if leading:
                     collect_logs(stop)
         except Error as error:

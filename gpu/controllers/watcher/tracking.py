@@ -12,7 +12,7 @@ from gpu.actions.workloads.lifecycle import end_workload
 from gpu.actions.workloads.transitions import MAX_TEXT, storable, transition
 from gpu.controllers.periodic.crashing import RECOVERED
 from gpu.controllers.workload.leases import has_lease_begun, plan_time_limit, start_lease
-from gpu.controllers.workload.runs import note_pods, update_run
+from gpu.controllers.workload.runs import update_run
 from gpu.models import Run, Workload
 from gpu.rules.diagnosis import RunSnapshot, diagnose, gangs, job_outcome
 from gpu.rules.diagnosis.node_faults import node_refusal_in
@@ -24,7 +24,7 @@ from gpu.rules.states import HOLDING, IN_CLUSTER_QUEUE, WASTEFUL, Kind, Reason, 
 from gpu.rules.workloads.arrays import NOT_ADMITTED_BY_KUEUE
 from gpu.rules.workloads.routes import RouteState
 
-#: Seconds until the namespace is observed again.
+#: Seconds until a run is observed again.
 SOON, NEVER = 1.0, math.inf
 
 #: How long the watcher's cache may take to show an object that a worker has created.
@@ -38,13 +38,22 @@ class TaskDebouncer:
 
     def __init__(self) -> None:
         self._muted_until: dict[tuple[object, ...], float] = {}
+        self._prune_at = 0.0
 
     def send(self, task: Callable[[Key], None], key: Key, *, every: float, about: str = "") -> None:
         now = time.monotonic()
-        if self._muted_until.get((task, key, about), 0) <= now:
+        if now >= self._prune_at:
             self._muted_until = {k: until for k, until in self._muted_until.items() if until > now}
+            self._prune_at = now + 60
+        if self._muted_until.get((task, key, about), 0) <= now:
             self._muted_until[task, key, about] = now + every
             task(key)
+
+
+def has_controller(workload: Workload, snapshot: RunSnapshot) -> bool:
+    """Return True if the run's controller exists, and neither is being deleted nor is to be."""
+    controller = snapshot.controller
+    return workload.state != State.RELEASING and bool(controller and not is_deleting(controller))
 
 
 def track(workload: Workload, run: Run, snapshot: RunSnapshot, reminders: TaskDebouncer) -> float:
@@ -67,7 +76,6 @@ def track(workload: Workload, run: Run, snapshot: RunSnapshot, reminders: TaskDe
     if controller is None or is_deleting(controller):
         return enqueue_reconcile("missing")
 
-    note_pods(run, snapshot)
     if refusal := node_refusal_in(snapshot):
         if refusal.is_due or refusal.is_last:
             return enqueue_reconcile("refused")
@@ -91,13 +99,13 @@ def track(workload: Workload, run: Run, snapshot: RunSnapshot, reminders: TaskDe
     if diagnosis.status.state not in HOLDING:
         end_workload(workload, diagnosis.status)
         return SOON
-    _record(workload, run, snapshot, diagnosis)
+    is_recorded = _record(workload, run, snapshot, diagnosis)
     if diagnosis.needs_backoff_reset:
         reminders.send(enqueue.reset_backoff, workload.pk, every=5)
     if diagnosis.status.reason in IN_CLUSTER_QUEUE and run.scheduling["local_queue"]:
         reminders.send(enqueue.ask_queue, workload.project_id, every=5)
     next_route_check = _track_route(workload, run, snapshot, reminders)
-    if workload.state != State.RUNNING or drifted or unsealed or unread:
+    if not is_recorded or workload.state != State.RUNNING or drifted or unsealed or unread:
         return SOON
     return time_left(snapshot) if is_job else next_route_check
 
@@ -120,7 +128,8 @@ def _track_route(
     return pause
 
 
-def _record(workload: Workload, run: Run, snapshot: RunSnapshot, diagnosis: Diagnosis) -> None:
+def _record(workload: Workload, run: Run, snapshot: RunSnapshot, diagnosis: Diagnosis) -> bool:
+    """Return False if the workload's row has changed since it was read."""
     status = diagnosis.status
     if status.reason in WASTEFUL:
         update_run(run, trouble_cause=storable(diagnosis.cause or status.message)[:MAX_TEXT])
@@ -140,7 +149,8 @@ def _record(workload: Workload, run: Run, snapshot: RunSnapshot, diagnosis: Diag
     left_kueue = (
         workload.reason in NOT_ADMITTED_BY_KUEUE and status.reason not in NOT_ADMITTED_BY_KUEUE
     )
-    transition(workload, status, **dict.fromkeys(cleared))
+    is_recorded = transition(workload, status, **dict.fromkeys(cleared))
     if left_kueue and workload.array_id and run.scheduling.get("local_queue"):
         # The array's next member has been waiting for this.
         enqueue.serve_queue(workload.project_id)
+    return is_recorded

@@ -8,13 +8,13 @@ from itertools import islice
 from gpu.controllers.throttling import CpuThrottle
 
 #: The most namespaces in one batch: those that have changed, and those whose timer has expired.
-_MAX_CHANGED, _MAX_TIMED = 20, 5
+_MAX_CHANGED, _MAX_TIMED = 50, 5
 #: Seconds between batches of timed namespaces, so that many of them use only part of a core.
 _TIMED_PACE = 0.05
-#: Observing a namespace is charged this many CPU seconds for each of its pods, so a burst of
-#: changes is handled in batches. The cost is fixed, not measured, so that a small namespace is
-#: never delayed.
-_CPU_PER_POD = 0.001
+#: Observing a namespace is charged this many CPU seconds for each of its pods, and for each
+#: unsettled run beyond the first few. So a burst is handled in batches, and a launch by itself is
+#: not delayed.
+_CPU_PER_POD, _CPU_PER_UNSETTLED, _FEW = 0.000_01, 0.001, 4
 #: If a change has waited for more seconds than this, the watcher is behind and sends no heartbeat.
 _MAX_LAG = 10
 
@@ -42,9 +42,12 @@ class WorkQueue:
     def note_time(self, namespaces: Iterable[str], now: float) -> None:
         self._timed |= {name: None for name in namespaces if self._due_at.get(name, 0) <= now}
 
-    def note_observed(self, namespace: str, now: float, *, pause: float, pods: int) -> None:
+    def note_observed(
+        self, namespace: str, now: float, *, pause: float, pods: int = 0, unsettled: int = 0
+    ) -> None:
         self._due_at[namespace] = now + pause
-        self._throttles[namespace].charge(pods * _CPU_PER_POD, now)
+        cost = pods * _CPU_PER_POD + max(0, unsettled - _FEW) * _CPU_PER_UNSETTLED
+        self._throttles[namespace].charge(cost, now)
 
     def take(self, now: float) -> set[str]:
         ready = (name for name in self._changed if self._throttles[name].next_at <= now)

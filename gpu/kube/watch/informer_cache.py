@@ -4,7 +4,9 @@ import threading
 from collections.abc import Collection, Iterable
 
 from gpu.kube.client import Kube
+from gpu.kube.watch.client import WatchClient
 from gpu.kube.watch.list_watch import ListWatch
+from gpu.kube.watch.urgency import Urgency
 from gpu.rules.catalog.hardware import HARDWARE_TYPES, Hardware
 from gpu.rules.kube.objects import Obj
 
@@ -21,9 +23,10 @@ _CLUSTER_WIDE = set(HARDWARE_TYPES) - _ESSENTIAL
 
 class InformerCache:
     def __init__(self, kube: Kube) -> None:
-        self._kube = kube
+        self._client = WatchClient(kube.transport)
         self._watches: dict[str, dict[str, ListWatch]] = {}
         self._changed: set[str] = set()
+        self._changed_for_later: set[str] = set()
         self._has_changes = threading.Condition()
         self._hardware = Hardware([])
         self._hardware_as_of: dict[ListWatch, int] = {}
@@ -38,12 +41,14 @@ class InformerCache:
             old = self._watches.get(scope, {})
             for type_name in old.keys() - types:
                 old[type_name].stop()
-            new = {
-                name: ListWatch(self._kube, name, scope, self._note) for name in types - old.keys()
-            }
+            added = types - old.keys()
+            new = {name: ListWatch(self._client, name, scope, self._note) for name in added}
             self._watches[scope] = {name: old.get(name) or new[name] for name in types}
             for watch in new.values():
                 watch.start()
+
+    def close(self) -> None:
+        self._client.close()
 
     def relist(self) -> None:
         for watches in list(self._watches.values()):
@@ -51,10 +56,17 @@ class InformerCache:
                 watch.interrupt()
 
     def changes(self, timeout: float) -> set[str]:
-        """Return the namespaces changed since the last call, waiting up to `timeout` for one."""
+        """Return the namespaces with new urgent changes, waiting up to `timeout` for one."""
         with self._has_changes:
             self._has_changes.wait_for(lambda: self._changed, timeout)
             changed, self._changed = self._changed, set()
+            self._changed_for_later -= changed
+        return changed
+
+    def postponed_changes(self) -> set[str]:
+        """Return the namespaces with other changes, which `changes` has not returned since."""
+        with self._has_changes:
+            changed, self._changed_for_later = self._changed_for_later, set()
         return changed
 
     def is_current(self, namespace: str) -> bool:
@@ -99,7 +111,10 @@ class InformerCache:
     def _watches_for(self, namespace: str) -> Iterable[ListWatch]:
         return (self._watches.get(ALL_NAMESPACES) or self._watches.get(namespace, {})).values()
 
-    def _note(self, namespaces: Iterable[str]) -> None:
+    def _note(self, namespaces: Iterable[str], urgency: Urgency) -> None:
         with self._has_changes:
-            self._changed.update(namespaces)
-            self._has_changes.notify()
+            if urgency is Urgency.NOW:
+                self._changed.update(namespaces)
+                self._has_changes.notify()
+            else:
+                self._changed_for_later.update(namespaces)

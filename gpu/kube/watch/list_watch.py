@@ -1,21 +1,18 @@
 """Listing and watching one type of object, and listing again whenever the watch breaks."""
 
-import json
+import asyncio
 import logging
 import random
 import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import aclosing
 
-import urllib3
-from django.conf import settings
-
-from gpu.kube.client import Kube
 from gpu.kube.errors import ClusterError
-from gpu.kube.watch.trimming import is_significant, trim
-from gpu.rules.kube.api_types import path_of
+from gpu.kube.watch.client import WatchClient
+from gpu.kube.watch.trimming import trim
+from gpu.kube.watch.urgency import Urgency, urgency_of
 from gpu.rules.kube.objects import Obj, uid_of
 
 logger = logging.getLogger(__name__)
@@ -24,27 +21,30 @@ logger = logging.getLogger(__name__)
 WATCH_SECONDS = 30
 #: Seconds for which a deleted pod is remembered. Its last state says when it released its GPU.
 _DELETED_POD_TTL = 30
-_FILTERS = {"Event": {"fieldSelector": "type=Warning"}}
+
+OnChange = Callable[[Iterable[str], Urgency], None]
 
 
-class ListWatch(threading.Thread):
+class ListWatch:
+    """Runs as a task on its client's event loop. Any thread may call its public methods."""
+
     def __init__(
-        self, kube: Kube, type_name: str, scope: str, on_change: Callable[[Iterable[str]], None]
+        self, client: WatchClient, type_name: str, scope: str, on_change: OnChange
     ) -> None:
         """`scope` is a namespace, or "" for all. `on_change` is given the changed namespaces."""
-        super().__init__(name=f"feed {type_name} {scope}", daemon=True)
         self.type_name, self.scope = type_name, scope
         #: True while the cached objects are current. Otherwise `error` gives the cause, if known.
         self.synced = False
         self.error = ""
-        #: Incremented after each significant change to the cached objects.
+        #: Incremented after each change to the cached objects that has any urgency.
         self.revision = 0
-        self._kube, self._on_change = kube, on_change
+        self._client, self._on_change = client, on_change
         self._objects: dict[str, dict[str, Obj]] = {}
-        self._departed: deque[tuple[float, Obj]] = deque()
+        self._departed: dict[str, deque[Obj]] = defaultdict(deque)
+        #: When each of those is forgotten, with its namespace, earliest first.
+        self._expiries: deque[tuple[float, str]] = deque()
         self._lock = threading.Lock()
-        self._stopping = threading.Event()
-        self._response: urllib3.BaseHTTPResponse | None = None
+        self._watching: asyncio.Timeout | None = None
 
     def objects(self, namespace: str | None = None) -> list[Obj]:
         with self._lock:
@@ -56,87 +56,80 @@ class ListWatch(threading.Thread):
         """Return the last known state of the namespace's recently deleted pods."""
         with self._lock:
             self._forget()
-            return [pod for _, pod in self._departed if pod["metadata"]["namespace"] == namespace]
+            return list(self._departed.get(namespace, ()))
+
+    def start(self) -> None:
+        self._task = self._client.start(self._run())
 
     def stop(self) -> None:
-        self._stopping.set()
-        self.interrupt()
+        self._task.cancel()
 
     def interrupt(self) -> None:
-        """Break off the current watch, so that the thread lists again."""
-        with suppress(OSError, ValueError, RuntimeError):
-            if response := self._response:
-                response.shutdown()
+        """Break off the current watch, so that the task lists again."""
+        if self._watching:
+            self._client.call_soon(self._end_watching)
 
-    def run(self) -> None:
-        while not self._stopping.is_set():
-            self._stopping.wait(self._follow() * random.uniform(0.5, 1))
+    def _end_watching(self) -> None:
+        if self._watching and not self._watching.expired():
+            self._watching.reschedule(0)
 
-    def _follow(self) -> float:
+    async def _run(self) -> None:
+        while True:
+            await asyncio.sleep(await self._follow() * random.uniform(0.5, 1))
+
+    async def _follow(self) -> float:
         """List and watch until an error occurs. Return the seconds to wait before retrying."""
         try:
-            version = self._list()
-            while not self._stopping.is_set():
-                version = self._watch(version)
+            await self._watch(await self._list())
         except ClusterError as error:
             self.synced = False
             if error.status == 410:
                 return 0.1
             self.error = error.message
-            self._on_change([self.scope])
+            self._on_change([self.scope], Urgency.NOW)
             return 4 if error.status in (401, 403, 404) else 1
         except Exception:
-            logger.exception("The feed of %s failed", self.type_name)
-            self.synced, self.error = (
-                False,
-                f"The portal could not read its {self.type_name} objects.",
-            )
+            logger.exception("The watch of %s failed", self.type_name)
+            self.synced = False
+            self.error = f"The portal could not read its {self.type_name} objects."
         return 5
 
-    def _list(self) -> str:
+    async def _list(self) -> str:
         listed: dict[str, dict[str, Obj]] = defaultdict(dict)
-        for page in self._kube.pages(
-            self.type_name, self.scope, **_FILTERS.get(self.type_name, {})
-        ):
-            for item in page["items"]:
-                listed[item["metadata"].get("namespace", "")][uid_of(item)] = trim(
-                    self.type_name, item
-                )
-        self._replace(listed)
-        return str(page["metadata"]["resourceVersion"])
 
-    def _replace(self, listed: dict[str, dict[str, Obj]]) -> None:
+        def add(item: Obj) -> None:
+            listed[item["metadata"].get("namespace", "")][uid_of(item)] = trim(self.type_name, item)
+
+        version = await self._client.list(self.type_name, self.scope, add)
         with self._lock:
             touched = {self.scope, *self._objects, *listed}
             self._objects = listed
             self.revision += 1
         self.synced, self.error = True, ""
-        self._on_change(touched)
-
-    def _watch(self, version: str) -> str:
-        seconds = random.randint(WATCH_SECONDS * 2 // 3, WATCH_SECONDS)
-        query = {
-            "watch": "true",
-            "resourceVersion": version,
-            "allowWatchBookmarks": "true",
-            "timeoutSeconds": seconds,
-            **_FILTERS.get(self.type_name, {}),
-        }
-        path, patience = path_of(self.type_name, self.scope), seconds + settings.CLUSTER_TIMEOUT
-        with self._kube.transport.open("GET", path, query, patience=patience) as response:
-            self._response, rest = response, b""
-            try:
-                for chunk in response.stream(None):
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    for line in lines:
-                        version = self._apply(json.loads(line))
-            finally:
-                self._response = None
+        self._on_change(touched, Urgency.NOW)
         return version
 
+    async def _watch(self, version: str) -> None:
+        """Make one watch call after another, until one fails or is interrupted."""
+        try:
+            async with asyncio.timeout(None) as self._watching:
+                while True:
+                    seconds = random.randint(WATCH_SECONDS * 2 // 3, WATCH_SECONDS)
+                    events = self._client.watch(self.type_name, self.scope, version, seconds)
+                    async with aclosing(events):
+                        async for event in events:
+                            version = self._apply(event)
+        except TimeoutError:
+            raise ClusterError(0, "The cluster did not answer: the connection was cut.") from None
+        finally:
+            self._watching = None
+
     def _forget(self) -> None:
-        while self._departed and self._departed[0][0] < time.monotonic():
-            self._departed.popleft()
+        while self._expiries and self._expiries[0][0] < time.monotonic():
+            _, namespace = self._expiries.popleft()
+            self._departed[namespace].popleft()
+            if not self._departed[namespace]:
+                del self._departed[namespace]
 
     def _apply(self, event: Obj) -> str:
         obj = event["object"]
@@ -144,15 +137,25 @@ class ListWatch(threading.Thread):
             raise ClusterError(obj.get("code", 0), obj.get("message", ""))
         if event["type"] != "BOOKMARK":
             namespace, trimmed = obj["metadata"].get("namespace", ""), trim(self.type_name, obj)
+            apply = self._remove if event["type"] == "DELETED" else self._store
             with self._lock:
-                group = self._objects.setdefault(namespace, {})
-                before = group.pop(uid_of(obj), None)
-                if event["type"] != "DELETED":
-                    group[uid_of(obj)] = trimmed
-                elif self.type_name == "Pod":
-                    self._forget()
-                    self._departed.append((time.monotonic() + _DELETED_POD_TTL, trimmed))
-            if event["type"] == "DELETED" or is_significant(before, trimmed):
+                urgency = apply(namespace, trimmed)
+            if urgency is not Urgency.NONE:
                 self.revision += 1
-                self._on_change([namespace])
+                self._on_change([namespace], urgency)
         return str(obj["metadata"]["resourceVersion"])
+
+    def _store(self, namespace: str, obj: Obj) -> Urgency:
+        group = self._objects.setdefault(namespace, {})
+        if (before := group.get(uid_of(obj))) == obj:
+            return Urgency.NONE
+        group[uid_of(obj)] = obj
+        return urgency_of(before, obj)
+
+    def _remove(self, namespace: str, obj: Obj) -> Urgency:
+        self._objects.get(namespace, {}).pop(uid_of(obj), None)
+        if self.type_name == "Pod":
+            self._forget()
+            self._departed[namespace].append(obj)
+            self._expiries.append((time.monotonic() + _DELETED_POD_TTL, namespace))
+        return Urgency.NOW

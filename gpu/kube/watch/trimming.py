@@ -82,22 +82,22 @@ _SHAPES: dict[str, Shape] = {
 }
 
 
+def needs_only_metadata(type_name: str) -> bool:
+    return type_name not in _SHAPES
+
+
 def trim(type_name: str, obj: Obj) -> Obj:
     shape = {"metadata": _METADATA, **_SHAPES.get(type_name, {})}
     return {**header_of(type_name), **_cut(obj, shape)}
 
 
-def _cut(value: Any, shape: Shape | bool) -> Any:
-    if isinstance(shape, bool) or value is None:
-        return value
+def _cut(value: Any, shape: Shape) -> Any:
+    if value is None:
+        return None
     if isinstance(value, list):
         return [_cut(item, shape) for item in value]
-    return {key: _cut(value[key], inner) for key, inner in shape.items() if key in value}
-
-
-def is_significant(before: Obj | None, after: Obj) -> bool:
-    """Return True if a change should be observed at once. A launch makes many that need not be."""
-    if before and after["kind"] in ("Deployment", "ResourceQuota"):
-        # Their status matters only to a run that is not running, which is observed often anyway.
-        return (before["metadata"], before["spec"]) != (after["metadata"], after["spec"])
-    return before != after
+    return {
+        key: value[key] if inner is True else _cut(value[key], inner)
+        for key, inner in shape.items()
+        if key in value
+    }

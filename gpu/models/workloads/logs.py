@@ -1,7 +1,6 @@
 """Stored logs. The rows are an index, and the text is in the log store."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Self
 
 from django.db import models
@@ -12,8 +11,6 @@ from gpu.models.workloads.runs import Run
 from gpu.rules.workloads.log_segments import SMALL_SEGMENT
 from gpu.rules.workloads.logs import LogCursor
 
-#: The collector is assumed dead if it has not renewed `followed_at` for this long.
-COLLECTOR_TIMEOUT = timedelta(seconds=8)
 _CONTAINERS_REMEMBERED = 50
 
 
@@ -37,7 +34,7 @@ class WorkerLog(models.Model):
     size = models.BigIntegerField(default=0)
     #: `[container id, cursor, is drained, is done]` for each of the latest containers.
     containers = models.JSONField(default=list)
-    #: Renewed every few seconds while the collector has a stream of this log open.
+    #: When the collector opened a stream of this log. Null once it has closed it.
     followed_at = models.DateTimeField(null=True)
     #: When the final read of the log finished. That read starts as the run's objects are deleted.
     closed_at = models.DateTimeField(null=True)
@@ -50,7 +47,8 @@ class WorkerLog(models.Model):
 
     @property
     def is_followed(self) -> bool:
-        return bool(self.followed_at and timezone.now() - self.followed_at < COLLECTOR_TIMEOUT)
+        """True if the collector has a stream of it open, or had when it died."""
+        return self.followed_at is not None
 
     def progress(self, container: str) -> Progress | None:
         for name, cursor, is_drained, is_done in self.containers:

@@ -6,9 +6,10 @@ from contextlib import aclosing
 
 import pytest
 
+from gpu.controllers.logs.keeping import LogKeeper
 from gpu.kube.logs import LogReader
 from gpu.kube.runs import LiveRun
-from gpu.models import LogSegment, Workload
+from gpu.models import LogSegment, WorkerLog, Workload
 from gpu.selectors.workloads.log_following import LogFollower
 from gpu_portal.logs import events_in
 from tests.support.lab import client_for, ok
@@ -51,6 +52,32 @@ def test_a_restart_between_listing_and_reading_is_not_taken_for_a_rotation(lab, 
     monkeypatch.setattr(follower, "_remark", note)
     asyncio.run(read_twice())
     assert remarks == []
+
+
+def test_a_quiet_log_is_polled_with_one_request_until_it_grows(lab, orm):
+    service = lab.run(command="echo a; sleep 6; echo b; sleep 600")
+    live, version = LiveRun(Workload.objects.in_full().get(pk=service["id"])), [1]
+    keeper = LogKeeper(live, 0, lambda: version[0])
+
+    def poll():
+        """Return the number of requests, and the size of the saved log."""
+        requests = []
+
+        class CountingReader(LogReader):
+            def get(self, *arguments):
+                requests.append(arguments)
+                return super().get(*arguments)
+
+        async def once():
+            async with aclosing(CountingReader()) as reader:
+                await keeper.collect_once(reader)
+
+        asyncio.run(once())
+        return len(requests), WorkerLog.objects.get(run=live.run).size
+
+    eventually(lambda: poll() == (1, len("a\nb\n")))
+    version[0] += 1
+    assert poll()[0] > 1
 
 
 def test_a_cut_stream_resumes_from_the_saved_log(lab):
