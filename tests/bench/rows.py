@@ -5,6 +5,7 @@ from dataclasses import asdict
 from django.db import connection, transaction
 
 from gpu.models import Project, Workload
+from tests.bench.growth import filling
 from tests.support.data.belongings import add_belongings
 from tests.support.data.past import add_past
 from tests.support.data.queues import lengthen_queue
@@ -50,3 +51,7 @@ def grow_queue(workload: str, length: int) -> None:
     lengthen_queue(model, length - model.project.workloads.queued().count())
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE gpu_workload")
+
+
+def fill_bare_cluster(function: str, *arguments: object) -> None:
+    getattr(filling, function)(*arguments)

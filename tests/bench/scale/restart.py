@@ -10,7 +10,7 @@ from tests.bench.scale.fleet import Fleet, slug_of
 from tests.support.waiting import eventually
 
 ROUNDS = 3
-TARGET_MS = 10_000
+TARGET_MS = 5_000
 #: So many projects, spread over the fleet, have a pod that stops being ready.
 _CHANGED = 10
 _STRATEGIC_PATCH = "application/strategic-merge-patch+json"

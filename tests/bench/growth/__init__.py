@@ -1,0 +1,1 @@
+"""How the watcher's cost grows with the number of workloads, and of namespaces."""
