@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tests.chaos import report
 from tests.chaos.checks import check
+from tests.chaos.history import History
 from tests.chaos.sabotage import SABOTAGE
 from tests.chaos.stage import stage_in
 from tests.chaos.trial import Trial
@@ -20,11 +21,14 @@ def main() -> int:
     )
     add = parser.add_argument
     add("--seed", type=int, action="append", help="can be repeated (default: 1 to 5)")
-    add("--operations", type=int, default=400, help="for each seed (default: 400)")
+    add("--operations", type=int, default=4000, help="for each seed (default: 4000)")
     add("--clients", type=int, default=6, help="at work at once (default: 6)")
     add("--sabotage", choices=SABOTAGE, action="append", default=[], help="break a rule on purpose")
     add("--keep", action="store_true", help="keep the logs and histories even if all is well")
+    add("--recheck", type=Path, metavar="FILE", help="only check a history that was kept")
     options = parser.parse_args()
+    if options.recheck:
+        return int(_report(pickle.loads(options.recheck.read_bytes())) > 0)
     if options.operations < 0 or options.clients < 1:
         parser.error("It takes at least one client, and no fewer than 0 operations.")
 
@@ -42,7 +46,7 @@ def main() -> int:
 
 def run(directory: Path, options: argparse.Namespace) -> bool:
     sabotage = [tamper for name, (tamper, _) in SABOTAGE.items() if name in options.sabotage]
-    histories, failures, began = [], 0, time.monotonic()
+    summary, failures, began = report.Summary(), 0, time.monotonic()
     print(f"Starting a sandbox in {directory}", flush=True)
     with stage_in(directory) as stage:
         for number, seed in enumerate(options.seed or range(1, 6), 1):
@@ -50,18 +54,21 @@ def run(directory: Path, options: argparse.Namespace) -> bool:
             trial = Trial(stage, f"trial-{number}")
             history = trial.run(seed, options.operations, options.clients, sabotage)
             (directory / f"trial-{number}.pickle").write_bytes(pickle.dumps(history))
-            found = list(map(str, check(history)))
-            if options.operations:
-                found += [f"{kind}: this fault never bit" for kind in report.harmless(history)]
-            result = "FAILED" if found else "passed"
-            print(f"Seed {seed} {result} in {time.monotonic() - started:.0f} s")
-            print("".join(f"  {line}\n" for line in found), end="", flush=True)
-            histories.append(history)
-            failures += len(found)
-    operations, took = options.operations * len(histories), time.monotonic() - began
-    print(f"\n{operations} operations in {took:.0f} s, with {failures} failures")
-    print(report.summary(histories))
+            operations, took = history.operations.total(), time.monotonic() - started
+            print(f"Seed {seed}: {operations} operations in {took:.0f} s")
+            failures += _report(history)
+            summary.add(history)
+    took = time.monotonic() - began
+    print(f"{summary}\n\n{summary.operations} operations in {took:.0f} s, with {failures} failures")
     return not failures
+
+
+def _report(history: History) -> int:
+    """Print what is wrong with the history, and return how many things that is."""
+    found = list(map(str, check(history)))
+    found += report.omissions(history) if history.operations else []
+    print("".join(f"  {line}\n" for line in found or ["Every check passed"]), end="", flush=True)
+    return len(found)
 
 
 if __name__ == "__main__":

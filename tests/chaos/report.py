@@ -1,11 +1,11 @@
 """What a run did and found, as text."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
 
 from tests.chaos.checks.strays import strays
+from tests.chaos.coverage import exercised, missed
 from tests.chaos.faults import FAULTS
-from tests.chaos.history import NEVER, History
+from tests.chaos.history import NEVER, USES_NOTHING, History
 
 
 def harmless(history: History) -> list[str]:
@@ -13,37 +13,50 @@ def harmless(history: History) -> list[str]:
     return [k for k in FAULTS if not any(f.bites for f in history.faults if f.kind == k)]
 
 
-def summary(histories: Sequence[History]) -> str:
-    def every(field: str) -> list:
-        return [each for history in histories for each in getattr(history, field)]
-
-    calls = [c for h in histories for c in h.calls if c.verb != "delete" and c.sent < h.rested_at]
-    workloads, ledger = every("workloads"), every("ledger")
-    pods = [thing for thing in every("things") if thing.kind == "Pod"]
-    endings = Counter(
-        entry.reason
-        for workload in workloads
-        for entry in workload.timeline
-        if entry.state in ("stopped", "succeeded", "failed", "released")
-    )
-    rows = {
-        "calls": _listed(Counter(call.verb for call in calls)),
-        "answers": _listed(Counter(call.status for call in calls)),
-        "repeated for want of an answer": sum(call.attempts > 1 for call in calls),
-        "grants set": len(every("grants")),
-        "workloads": len(workloads),
-        "runs": sum(len(workload.runs) for workload in workloads),
-        "endings": _listed(endings),
-        "pods": f"{len(pods)}, of which {sum(p.switched_on != NEVER for p in pods)} ran",
-        "strays of Kubernetes' own": sum(len(strays(history)) for history in histories),
-        "ledger intervals": f"{len(ledger)}, {sum(line.estimated for line in ledger)} estimated",
-        "gaps in the record": len(every("gaps")),
-    }
-    for kind in FAULTS:
-        bites = [fault.bites for fault in every("faults") if fault.kind == kind]
-        rows[kind] = f"struck {len(bites)}, bit {sum(bites)}"
-    return "\n".join(f"  {name:32}{value}" for name, value in rows.items())
+def omissions(history: History) -> list[str]:
+    """Return what the run was meant to try, and did not."""
+    faults = [f"{kind}: this fault never bit" for kind in harmless(history)]
+    return faults + [f"{feature}: this never happened" for feature in missed(history)]
 
 
-def _listed(counts: Counter) -> str:
-    return ", ".join(f"{name}: {count}" for name, count in counts.most_common())
+class Summary:
+    """Adds up histories, so that none has to be kept."""
+
+    def __init__(self) -> None:
+        self.operations = 0
+        #: By section and row: the count of each thing.
+        self._counts: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+
+    def add(self, history: History) -> "Summary":
+        self.operations += history.operations.total()
+        for (kind, outcome), count in history.operations.items():
+            self._counts["Operations"][kind][outcome] += count
+        for feature, count in exercised(history).items():
+            row, _, what = feature.partition(": ")
+            self._counts["Features, each of which has to occur"][row][what] += count
+        for fault in history.faults:
+            self._counts["Faults"][fault.kind].update(struck=1, bit=fault.bites)
+        record = self._counts["The record"]
+        for workload in history.workloads:
+            record["workloads"].update(launched=1, runs=len(workload.runs))
+            for entry in workload.timeline:
+                if entry.state in (*USES_NOTHING, "pending"):
+                    record[entry.state][entry.reason] += 1
+        pods = history.where("things", kind="Pod")
+        record["pods"].update(made=len(pods), ran=sum(pod.switched_on != NEVER for pod in pods))
+        estimated = sum(line.estimated for line in history.ledger)
+        record["ledger"].update(intervals=len(history.ledger), estimated=estimated)
+        record["calls"]["repeated for want of an answer"] += sum(
+            call.attempts > 1 for call in history.calls
+        )
+        record["objects"]["strays of Kubernetes' own"] += len(strays(history))
+        return self
+
+    def __str__(self) -> str:
+        lines = []
+        for section, rows in self._counts.items():
+            lines += ["", section]
+            for name, counts in sorted(rows.items()):
+                listed = ", ".join(f"{what} {count}" for what, count in counts.most_common())
+                lines.append(f"  {name:22}{listed}")
+        return "\n".join(lines)

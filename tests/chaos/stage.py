@@ -1,5 +1,6 @@
 """A sandbox whose portal reaches its cluster through a fault proxy. Many seeds can share one."""
 
+import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
@@ -8,10 +9,14 @@ from pathlib import Path
 from gpu.clusterconfig import rbac
 from portal.sandbox.nodes import fleet, hardware
 from portal.sandbox.nodes.gpus.cards import plugin_labels
+from portal.sandbox.processes.ports import LOOPBACK
+from portal.sandbox.services.crds import install_crds, minimal_crd
 from portal.sandbox.services.kubeapi import KubeApi
 from portal.sandbox.stack import Sandbox
+from tests.chaos.actors.administrator import PLATFORM, open_namespace
 from tests.chaos.api import Api
 from tests.chaos.etcd import Etcd
+from tests.chaos.plan import EXTERNAL, SILENT
 from tests.support.servers.proxy import FaultProxy
 
 CLUSTER = "clusters/sandbox/"
@@ -49,6 +54,7 @@ def stage_in(directory: Path) -> Iterator[Stage]:
             replace(sandbox.children[WORKERS[0]].service, name=WORKERS[1])
         )
         _add_hardware(kube)
+        install_crds(kube, minimal_crd("kueue.x-k8s.io", "v1beta2", "Workload", "workloads"))
         proxy = stack.enter_context(FaultProxy(sandbox.cluster()))
         api = stack.enter_context(closing(Api(demo["url"], demo["users"])))
         connection = {
@@ -57,17 +63,42 @@ def stage_in(directory: Path) -> Iterator[Stage]:
             "credentials": kube.token_for(rbac.NAMESPACE, rbac.NAME),
         }
         api.must("PATCH", CLUSTER, connection)
+
+        open_namespace(kube, PLATFORM)
+        external = {"quota_mode": "external", "credentials": kube.token_for(PLATFORM, rbac.NAME)}
+        _add_cluster(api, PLATFORM, connection | external, EXTERNAL)
+        # It takes connections, and never reads from one.
+        _, port = stack.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()
+        _add_cluster(api, "silent", connection | {"server": f"https://{LOOPBACK}:{port}"}, SILENT)
+
+        for user in ("tenant", "teammate"):
+            api.sign_in(user)
         yield Stage(sandbox, api, proxy, kube, stack.enter_context(closing(Etcd(sandbox))))
 
 
+def _add_cluster(api: Api, slug: str, connection: dict[str, str], product: str) -> None:
+    api.must("POST", "clusters/", {"slug": slug, "name": slug, **connection})
+    settings = {"node_labels": {"example.org/model": slug}}
+    terms = {"backend": "whole", "gpu_model": "Any", "memory_mib": 1024, "settings": settings}
+    api.must("POST", "products/", {"slug": product, "name": product, "cluster": slug, **terms})
+
+
 def _add_hardware(kube: KubeApi) -> None:
-    """Enough for every grant at once, so that all that is admitted has to run."""
-    hardware.add_node(kube, "more-v100", cards=3, model=hardware.DEMO_MODEL, memory_mib=32768)
-    hardware.add_dra_node(kube, "more-h100", card=fleet.H100, count=16)
-    hardware.add_plugin_node(
-        kube,
-        "more-a100",
-        card=fleet.A100,
-        resources={fleet.NVIDIA: 16},
-        labels=plugin_labels(fleet.A100, 16),
-    )
+    """Enough for every grant at once, so that all that is admitted has to run.
+
+    That stays so with any one of these nodes drained.
+    """
+    for side in ("left", "right"):
+        hardware.add_node(
+            kube, f"{side}-v100", cards=3, model=hardware.DEMO_MODEL, memory_mib=32768, wait=False
+        )
+        hardware.add_dra_node(kube, f"{side}-h100", card=fleet.H100, count=12, wait=False)
+        nodes = {
+            "a100": ({fleet.NVIDIA: 24}, plugin_labels(fleet.A100, 24)),
+            "vm": ({"nvidia.com/GV100GL_TESLA_V100_PCIE_32GB": 6}, {}),
+            PLATFORM: ({fleet.NVIDIA: 6}, {"example.org/model": PLATFORM}),
+        }
+        for name, (resources, labels) in nodes.items():
+            hardware.add_plugin_node(
+                kube, f"{side}-{name}", resources=resources, labels=labels, wait=False
+            )

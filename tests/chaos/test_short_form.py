@@ -17,31 +17,33 @@ def stage(tmp_path_factory):
         yield started
 
 
-def test_each_sabotage_is_caught_by_its_rule(stage):
+def test_each_sabotage_is_caught_by_its_check(stage):
     tampering = [tamper for tamper, _ in SABOTAGE.values()]
-    found = check(Trial(stage, "sabotaged").run(seed=0, operations=0, sabotage=tampering))
-    caught = {(violation.subject, violation.rule) for violation in found}
+    found = check(Trial(stage, "spoilt").run(seed=0, operations=0, sabotage=tampering))
+    # A breach names the workload, its volume or its project.
+    caught = {(violation.subject.rpartition("-")[2], violation.rule) for violation in found}
     assert caught >= {(victim, rule) for victim, (_, rule) in SABOTAGE.items()}
-    assert ("leak", "freed early") in caught
+    assert ("leak", "leaked") in caught
+    assert {victim for victim, _ in caught} == set(SABOTAGE)
 
 
 def test_the_promises_hold_under_every_kind_of_fault(stage):
-    history = Trial(stage, "short").run(seed=1, operations=160)
-    print(report.summary([history]))
+    history = Trial(stage, "short").run(seed=1, operations=300)
+    print(report.Summary().add(history))
     assert list(map(str, check(history))) == []
-    assert report.harmless(history) == []
-    assert {thing.kind for thing in history.things if thing.switched_on != NEVER} >= {"Pod"}
+    assert report.omissions(history) == []
 
 
 def test_the_witness_reports_writes_that_it_has_missed(stage):
-    late = Witness(stage.etcd, ["default"])
+    late = Witness(stage.etcd, "default")
     first = late.revision + 1
     for name in ("one", "two", "three"):
         stage.kube.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}})
     kept = stage.etcd.revision()
+    stage.kube.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "four"}})
     stage.etcd.compact(kept)
-    stage.kube.delete("/api/v1/namespaces/default/secrets/one")
+    stage.kube.delete("/api/v1/namespaces/default/secrets/four")
     with late:
-        last = list(late.writes())[-1]
+        last = late.lives().things[-1]
     assert late.gaps == [(first, kept - 1)]
-    assert (last.key.endswith("/one"), last.obj) == (True, None)
+    assert (last.name, last.went != NEVER) == ("four", True)

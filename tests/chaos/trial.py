@@ -1,36 +1,42 @@
 """One seed: work under faults, let it come to rest, release all, and collect the record."""
 
 import math
+import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from random import Random
+from contextlib import contextmanager
+from functools import partial
 from threading import Event
 
 from tests.chaos import statements
+from tests.chaos.actors import administrator
+from tests.chaos.actors.kueue import Kueue
+from tests.chaos.checks.losses import is_moving, left_waiting
 from tests.chaos.clients import Clients
-from tests.chaos.faults import BLINDING, FAULTS, Strike
-from tests.chaos.history import NEVER, Fault, History
-from tests.chaos.lives import lives, seconds
-from tests.chaos.plan import LARGEST_GRANT, Planner, Round
-from tests.chaos.stage import CLUSTER, Stage
+from tests.chaos.faults import BLINDING
+from tests.chaos.history import NEVER, Change, Entry, History
+from tests.chaos.lives import seconds
+from tests.chaos.opening import use_every_feature
+from tests.chaos.plan import EXTERNAL, Planner
+from tests.chaos.stage import Stage
+from tests.chaos.storm import Storm
 from tests.chaos.witness import Witness
 from tests.support.waiting import eventually
 
-#: Of all clients together, when nothing holds them up.
-_OPERATIONS_A_SECOND = 7
-#: The number and size of extra rounds, for faults that have had no effect yet.
-_SECOND_CHANCES, _SECOND_SIZE = 4, 20
 #: Seconds. Whatever has not happened by then is left for the checks to report.
 PATIENCE = 180
+#: With fewer operations than this, chance alone may miss a feature.
+_ENOUGH_FOR_CHANCE = 2000
+_FIRST_GRANT = 4
+_OBJECT = re.compile(r"/([a-z]+)/([^/?]+)(\?.*)?$")
 
 
 class Trial:
     def __init__(self, stage: Stage, name: str) -> None:
-        self.stage, self.history = stage, History()
-        self.projects = [f"{name}-a", f"{name}-b"]
+        self.stage, self.name, self.history = stage, name, History()
         self.clients = Clients(stage.api, self.history)
-        self._witness = Witness(stage.etcd, self.clients.namespaces.values())
+        self.witness = Witness(stage.etcd, f"{name}-")
         self._heartbeats: list[float] = []
 
     def run(
@@ -40,98 +46,155 @@ class Trial:
         clients: int = 6,
         sabotage: Sequence[Callable[["Trial"], None]] = (),
     ) -> History:
-        with self._witness:
-            for project in self.projects:
-                self.clients.open_project(project, LARGEST_GRANT - 1)
-            eventually(self._is_watched, PATIENCE)
-            if operations:
-                self._storm(seed, operations, clients)
-            _wait_for(self._is_at_rest, PATIENCE)
-            self.history.rested_at = time.time()
-            for tamper in sabotage:
-                tamper(self)
-            for workload in self.clients.look():
-                self.clients.known.setdefault(workload["name"], workload)
-                self.clients.act("release", workload["name"])
-            _wait_for(lambda: not self.clients.look(), PATIENCE)
-            # What was leaked on purpose is not going to go.
-            _wait_for(self._is_cleared, 0 if sabotage else PATIENCE)
+        history = self.history
+        with self.witness:
+            lives = self.witness.lives()
+            history.things, history.lasting = lives.things, lives.lasting
+            self._open_projects()
+            with self._attended():
+                if 0 < operations < _ENOUGH_FOR_CHANCE:
+                    use_every_feature(self.clients, history, self.name, PATIENCE)
+                if operations:
+                    planner = Planner(seed, history.projects.values())
+                    Storm(self.stage, self.clients, history, self.witness).run(
+                        planner, seed, operations, clients
+                    )
+                    self._end_storm(planner)
+                _wait_for(self._is_at_rest, PATIENCE)
+                history.rested_at = time.time()
+                with ThreadPoolExecutor(len(sabotage) + 1) as pool:
+                    list(pool.map(lambda tamper: tamper(self), sabotage))
+                self._release_all(clients)
+                self._count_outside()
+                # What was leaked on purpose is not going to go.
+                _wait_for(self._is_cleared, 0 if sabotage else PATIENCE)
             return self._collect()
 
-    def _storm(self, seed: int, operations: int, clients: int) -> None:
-        planner = Planner(seed, self.projects, clients / _OPERATIONS_A_SECOND)
-        with ThreadPoolExecutor(clients) as pool:
-            for number, each in enumerate(planner.rounds(operations, list(FAULTS))):
-                self._play(each, pool, f"{seed} {number}")
-            for number in range(_SECOND_CHANCES):
-                bit = {fault.kind for fault in self.history.faults if fault.bites}
-                if missed := [kind for kind in FAULTS if kind not in bit]:
-                    self._play(planner.round(missed, _SECOND_SIZE), pool, f"{seed} +{number}")
-        self.stage.proxy.clear()
+    def _open_projects(self) -> None:
+        clients, kube, name = self.clients, self.stage.kube, self.name
+        clients.operator.open_department(name)
+        for slug, role in {"a": "lab", "b": "lab", "class": "class", "kueue": "kueue"}.items():
+            clients.open_project(f"{name}-{slug}", _FIRST_GRANT, role)
+        external = f"{name}-external"
+        administrator.open_namespace(kube, external)
+        place = {"cluster": administrator.PLATFORM, "namespace": external}
+        clients.open_project(external, _FIRST_GRANT, "external", **place)
+        clients.open_project(f"{name}-silent", _FIRST_GRANT, "broken", cluster="silent")
+        clients.open_project(f"{name}-shut", _FIRST_GRANT, "broken", namespace=f"{name}-shut")
+        for namespace in clients.namespaces.values():
+            eventually(partial(kube.find, f"/api/v1/namespaces/{namespace}"), PATIENCE)
+            administrator.add_bystanders(kube, namespace)
+        eventually(lambda: self._is_watched() and self._external_line()["limit"], PATIENCE)
 
-    def _play(self, plan: Round, pool: ThreadPoolExecutor, seed: str) -> None:
-        over = Event()
-        with ThreadPoolExecutor(len(plan.faults) + 1) as others:
+    @contextmanager
+    def _attended(self) -> Iterator[None]:
+        """Meanwhile, keep looking at the portal, and play Kueue."""
+        kueue = Kueue(self.stage.kube, self.clients.namespaces[f"{self.name}-kueue"], self.history)
+        self.clients.preempt, over = kueue.preempt, Event()
+
+        def repeat(pause: float, *steps: Callable[[], object]) -> None:
+            while not over.wait(pause):
+                for step in steps:
+                    step()
+
+        with ThreadPoolExecutor(2) as pool:
+            looking = pool.submit(repeat, 2, self.clients.look, self._is_watched)
+            playing = pool.submit(repeat, 0.5, kueue.admit, self._note_changes)
             try:
-                work = [pool.submit(self.clients.perform, each) for each in plan.operations]
-                beside = [others.submit(self._strike, kind, seed, over) for kind in plan.faults]
-                beside.append(others.submit(self._keep_looking, over))
-                for each in work:
-                    each.result()
+                yield
             finally:
                 over.set()
-            for each in beside:
-                each.result()
+            looking.result(), playing.result()
 
-    def _strike(self, kind: str, seed: str, over: Event) -> None:
-        random = Random(f"{seed} {kind}")
-        over.wait(random.uniform(0.3, 2))
-        began = time.time()
-        bites = FAULTS[kind](
-            Strike(self.stage, self.clients, self.history, self._witness, random, over)
-        )
-        self.history.faults.append(Fault(kind, began, time.time(), bites))
+    def _note_changes(self) -> None:
+        requests = self.stage.proxy.requests
+        sent = requests[:]
+        del requests[: len(sent)]
+        self.history.changes += [
+            Change(method, found[1], found[2], time.time())
+            for method, path in sent
+            if method in ("PATCH", "PUT", "DELETE") and (found := _OBJECT.search(path))
+        ]
 
-    def _keep_looking(self, over: Event) -> None:
-        while not over.wait(1.5):
-            self.clients.look()
-            self._is_watched()
+    def _end_storm(self, planner: Planner) -> None:
+        """The healthy work has to come to rest beside work that never will."""
+        for kind in ("doomed", "doomed", "doomed", "doomed", "flawed"):
+            self.clients.perform(planner.operation(kind))
+        for period in self.clients.operator.planned():
+            self.clients.operator.cancel(period)
 
     def _is_watched(self) -> bool:
         """Return True if the watcher has reported a current snapshot since the last fault."""
-        cluster = self.stage.api.must("GET", CLUSTER).body
-        if cluster["stale"] or not cluster["observed_at"]:
+        clusters = [c for c in self.stage.api.all("clusters/") if c["slug"] != "silent"]
+        if any(each["stale"] or not each["observed_at"] for each in clusters):
             return False
-        self._heartbeats.append(seconds(cluster["observed_at"]))
-        return all(fault.ended < self._heartbeats[-1] for fault in self.history.faults)
+        self._heartbeats.append(heartbeat := min(seconds(c["observed_at"]) for c in clusters))
+        return all(fault.ended < heartbeat for fault in self.history.faults)
 
     def _is_at_rest(self) -> bool:
         """Check twice, because a list can fall between a release and the launch that it admits."""
-        looks = [self.clients.look() for _ in range(2)]
-        states = [[(each["id"], each["state_since"]) for each in look] for look in looks]
-        moving = [
-            each
-            for each in looks[1]
-            if each["state"] in ("pending", "releasing")
-            or (each["state"] == "running" and (each["kind"] == "job" or each["stops_at"]))
+        history, first = self.history, self.clients.look()
+        entries = {w["name"]: Entry(0, w["state"], w["reason"]) for w in first}
+        if (
+            any(is_moving(history.orders[name], entry, history) for name, entry in entries.items())
+            or any(each["stops_at"] for each in first if each["kind"] != "job")
+            or any(left_waiting(entries, history, time.time()))
+            or not (self._is_watched() and self._is_within())
+        ):
+            return False
+        states = [
+            [(w["id"], w["state_since"]) for w in look if not history.orders[w["name"]].flaw]
+            for look in (first, self.clients.look())
         ]
-        return self._is_watched() and states[0] == states[1] and not moving and self._is_within()
+        return states[0] == states[1]
 
     def _is_within(self) -> bool:
         """A grant that has just shrunk may not have been acted on yet."""
-        lines = (f"projects/{project}/entitlements/" for project in self.projects)
+        lines = (f"projects/{project}/entitlements/" for project in self.history.projects)
         return all(e["used"] <= e["limit"] for line in lines for e in self.stage.api.all(line))
 
+    def _release_all(self, clients: int) -> None:
+        """A machine that was deleted with kubectl has finished, and keeps its disk until then."""
+        names = {each["name"] for each in self.clients.look()}
+        disks = {t.name for t in self.history.where("things", kind="DataVolume") if t.went == NEVER}
+        with ThreadPoolExecutor(clients) as pool:
+            list(pool.map(lambda name: self.clients.act("release", name), names | disks))
+        _wait_for(lambda: not self.clients.look(), PATIENCE)
+
+    def _count_outside(self) -> None:
+        pod = administrator.add_gpu_pod(self.stage.kube, f"{self.name}-external")
+        _wait_for(lambda: self._external_line()["outside"], PATIENCE)
+        self.history.outside = (1, self._external_line()["outside"])
+        self.stage.kube.delete(pod)
+
+    def _external_line(self) -> dict[str, int]:
+        lines = self.stage.api.all(f"projects/{self.name}-external/entitlements/")
+        return next((each for each in lines if each["product"] == EXTERNAL), {"limit": 0})
+
     def _is_cleared(self) -> bool:
-        return all(thing.went != NEVER for thing in lives(self._witness.writes()))
+        if any(thing.went == NEVER for thing in self.witness.lives().things):
+            return False
+        volumes = (statements.volumes(self.stage.api, slug) for slug in self.clients.namespaces)
+        return not any({"creating", "deleting"} & {*each.values()} for each in volumes)
 
     def _collect(self) -> History:
         history, api = self.history, self.stage.api
-        for project in self.projects:
-            history.workloads += statements.workloads(api, project)
+        for project in history.projects:
+            found = statements.workloads(api, project)
+            # Any other is a misuse that was accepted, which is on record already.
+            history.workloads += [each for each in found if each.name in history.orders]
             history.ledger += statements.ledger(api, project)
-        history.things, history.gaps = lives(self._witness.writes()), self._witness.gaps
+            history.volumes |= statements.volumes(api, project)
+        for user in ("tenant", "teammate"):
+            history.notices += statements.notices(api, history, user)
+        history.readings += statements.announcements(api, "tenant")
+        self.clients.visitors.read_statement(f"{self.name}-a")
+        history.rights = administrator.rights_outside_projects(self.stage.kube)
+        self.witness.lives()
+        self._note_changes()
+        history.gaps = self.witness.gaps
         history.crashes, api.crashes = api.crashes, []
+        history.disclosures, api.disclosures = api.disclosures, []
         history.outages = [
             (
                 fault.began,
@@ -143,7 +206,7 @@ class Trial:
         return history
 
 
-def _wait_for(condition: Callable[[], bool], patience: float) -> None:
-    deadline = time.monotonic() + patience
+def _wait_for(condition: Callable[[], object], patience: float) -> None:
+    deadline, pause = time.monotonic() + patience, 0.1
     while time.monotonic() < deadline and not condition():
-        time.sleep(0.5)
+        time.sleep(pause := min(2 * pause, 1))

@@ -4,11 +4,16 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tests.chaos.checks.endings import untrue
-from tests.chaos.checks.entitlement import overadmitted
+from tests.chaos.checks.entitlement import overadmitted, overallocated, premature
 from tests.chaos.checks.freeing import freed_early, leaked
+from tests.chaos.checks.isolation import exposed, intruded, trespassed
 from tests.chaos.checks.ledger import misbooked
 from tests.chaos.checks.losses import lost
 from tests.chaos.checks.once import doubled, revived
+from tests.chaos.checks.progress import stalled
+from tests.chaos.checks.stops import unannounced
+from tests.chaos.checks.text import disclosed, garbled
+from tests.chaos.checks.waiting import unexplained
 from tests.chaos.history import History
 
 
@@ -30,19 +35,44 @@ def _unseen(history: History) -> Iterator[tuple[str, str]]:
 def _crashed(history: History) -> Iterator[tuple[str, str]]:
     for request in history.crashes:
         yield request, "was answered with a 500"
+    for request, answer in history.surprises:
+        yield request, f"was refused with {answer}"
 
 
 RULES: dict[str, Callable[[History], Iterator[tuple[str, str]]]] = {
+    "overadmitted": overadmitted,
+    "overallocated": overallocated,
+    "premature": premature,
     "lost": lost,
     "doubled": doubled,
+    "untrue": untrue,
+    "freed early": freed_early,
     "revived": revived,
     "leaked": leaked,
-    "freed early": freed_early,
-    "overadmitted": overadmitted,
-    "untrue": untrue,
+    "trespassed": trespassed,
+    "unexplained": unexplained,
+    "intruded": intruded,
+    "exposed": exposed,
+    "garbled": garbled,
+    "disclosed": disclosed,
+    "stalled": stalled,
+    "unannounced": unannounced,
     "ledger": misbooked,
     "crashed": _crashed,
     "gap": _unseen,
+}
+#: The checks of each of the ten guarantees, as docs/contributing/chaos.md numbers them.
+GUARANTEES = {
+    1: ("overadmitted", "overallocated", "premature"),
+    2: ("lost", "doubled", "untrue"),
+    3: ("freed early",),
+    4: ("revived", "leaked"),
+    5: ("trespassed",),
+    6: ("unexplained",),
+    7: ("intruded", "exposed"),
+    8: ("garbled", "disclosed"),
+    9: ("stalled",),
+    10: ("unannounced", "ledger"),
 }
 
 

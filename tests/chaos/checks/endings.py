@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tests.chaos.checks.stops import is_scheduled_ending
 from tests.chaos.history import FINISHED, Entry, History, Workload
 
 
@@ -36,4 +37,4 @@ def _has_cause(entry: Entry, workload: Workload, history: History) -> bool:
             code = workload.exit_code
             return code == order.exit_code and code in codes and is_success == (code == 0)
     # None of the faults is a reason for a workload to be refused or interrupted.
-    return False
+    return is_scheduled_ending(entry, workload, history)

@@ -14,7 +14,7 @@ def freed_early(history: History) -> Iterator[tuple[str, str]]:
         ends = [*(entry.at for entry in timeline[1:]), math.inf]
         claims = [(e.state, e.at, end) for e, end in zip(timeline, ends, strict=True)]
         # An answer may be from any moment of its call, so the object has to span them all.
-        claims += [(s.state, s.answered, s.asked) for s in history.sightings if s.name == name]
+        claims += [(s.state, s.answered, s.asked) for s in history.where("sightings", name=name)]
         for thing in history.things_of(name, "Pod", "ResourceClaim"):
             for state, start, end in claims:
                 if (
@@ -29,3 +29,7 @@ def leaked(history: History) -> Iterator[tuple[str, str]]:
     for thing in history.things:
         if thing.went == NEVER:
             yield thing.name, f"left {thing} behind"
+    for claim in history.where("lasting", kind="PersistentVolumeClaim"):
+        deletions = history.calls_to(claim.name.partition("--")[0], "delete volume")
+        if claim.went == NEVER and any(call.accepted for call in deletions):
+            yield claim.name, f"was deleted, and left {claim} behind"

@@ -60,10 +60,12 @@ def _fault_in(line: Interval, pod: ObjectRecord, history: History) -> str:
 
 def _starts(pod: ObjectRecord, history: History) -> list[Range]:
     placed = (pod.placed_at, pod.placed_at)
+    if workers := _placed_together(pod, history):
+        return [(max(workers), max(workers))]
     if not _waits_on_the_portal(pod, history):
         return [placed]
     # The portal lets it start by making a Secret, and notes the time just afterwards.
-    gates = [t.came.earliest for t in history.things if t.kind == "Secret" and t.run == pod.run]
+    gates = [t.came.earliest for t in history.where("things", kind="Secret", run=pod.run)]
     first, last = (
         min(gates, default=math.inf) - ROUNDING,
         min(pod.started_at + ROUNDING, pod.went.latest),
@@ -85,7 +87,18 @@ def _ends(pod: ObjectRecord, history: History) -> list[Range]:
     return [exited, removed] if pod.deleted_at - pod.exited_at <= PROMPT else [exited]
 
 
+def _placed_together(pod: ObjectRecord, history: History) -> list[float]:
+    """When each worker of the pod's run got a node, if the portal starts them together."""
+    order = history.orders[pod.name]
+    if order.workers == 1 or history.role_of(order) == "kueue":
+        return []
+    times = [each.placed_at for each in history.things_of(pod.name, "Pod") if each.run == pod.run]
+    return times + [math.inf] * (order.workers - len(times))
+
+
 def _may_be_missing(pod: ObjectRecord, history: History) -> bool:
+    if math.inf in _placed_together(pod, history):
+        return True
     if _waits_on_the_portal(pod, history) and pod.started_at == math.inf:
         return True
     end = min(pod.deleted_at, pod.exited_at, pod.over.earliest)
