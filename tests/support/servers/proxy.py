@@ -14,12 +14,13 @@ The oldest matching rule wins.
 
 import json
 import re
+import select
 import socket
 import ssl
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
@@ -177,10 +178,15 @@ class FaultProxy:
 class _Relay(RequestHandler):
     def __init__(self, proxy: FaultProxy, *arguments: Any) -> None:
         self._proxy = proxy
+        self._upstream = HTTPSConnection(proxy._upstream, context=proxy._upstream_tls)
         super().__init__(*arguments)
 
     def handle(self) -> None:
-        with self._proxy._cuttable(self.connection), suppress(HTTPException):
+        with (
+            closing(self._upstream),
+            self._proxy._cuttable(self.connection),
+            suppress(HTTPException),
+        ):
             super().handle()
 
     def respond(self) -> None:
@@ -194,10 +200,21 @@ class _Relay(RequestHandler):
         else:
             self._forward(body, rule)
 
+    def _connected(self) -> HTTPSConnection:
+        """One connection serves all of a client's requests. A handshake costs more than most."""
+        if self._upstream.sock:
+            idle = select.poll()
+            idle.register(self._upstream.sock, select.POLLIN)
+            # It has something to read only if the server has closed it.
+            if not idle.poll(0):
+                return self._upstream
+            self._upstream.close()
+        self._upstream.connect()
+        return self._upstream
+
     def _forward(self, body: bytes, rule: Rule | None) -> None:
-        upstream = HTTPSConnection(self._proxy._upstream, context=self._proxy._upstream_tls)
-        upstream.connect()
-        with upstream.sock, self._proxy._cuttable(upstream.sock):
+        upstream = self._connected()
+        with self._proxy._cuttable(upstream.sock):
             upstream.request(self.command, self.path, body or None, _end_to_end(self.headers))
             with upstream.getresponse() as response:
                 if response.status == HTTPStatus.FORBIDDEN:
