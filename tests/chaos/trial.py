@@ -66,8 +66,7 @@ class Trial:
                     list(pool.map(lambda tamper: tamper(self), sabotage))
                 self._release_all(clients)
                 self._count_outside()
-                # What was leaked on purpose is not going to go.
-                _wait_for(self._is_cleared, 0 if sabotage else PATIENCE)
+                _wait_for(self._is_cleared, PATIENCE)
             return self._collect()
 
     def _open_projects(self) -> None:
@@ -172,7 +171,11 @@ class Trial:
         return next((each for each in lines if each["product"] == EXTERNAL), {"limit": 0})
 
     def _is_cleared(self) -> bool:
-        if any(thing.went == NEVER for thing in self.witness.lives().things):
+        # What was leaked on purpose is not going to go.
+        spoilt = {
+            each.namespace for each in self.history.projects.values() if each.role == "victim"
+        }
+        if any(t.went == NEVER and t.namespace not in spoilt for t in self.witness.lives().things):
             return False
         volumes = (statements.volumes(self.stage.api, slug) for slug in self.clients.namespaces)
         return not any({"creating", "deleting"} & {*each.values()} for each in volumes)
