@@ -24,6 +24,7 @@ from tests.bench import (
     uploads,
     visibility,
 )
+from tests.bench.growth import namespaces, workloads
 from tests.bench.peer import environment as peer_environment
 from tests.bench.portal import SCRAPE_SECONDS, Portal
 from tests.bench.week.tables import tables
@@ -44,13 +45,18 @@ MEASURES = {
     "scale": scale.measure,
 }
 WITH_A_PEER = {"launch", "burst"}
-#: These run on the real node, in a sandbox of their own.
-ON_THE_REAL_NODE = {"upload": uploads.measure, "endpoints": endpoints.measure}
+#: Each of these starts a sandbox of its own. The last two run on the real node.
+IN_THEIR_OWN_SANDBOX = {
+    "namespaces": namespaces.measure,
+    "fleet": workloads.measure,
+    "upload": uploads.measure,
+    "endpoints": endpoints.measure,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m tests.bench", description="Time the portal.")
-    names = ["first-demo", *MEASURES, *ON_THE_REAL_NODE, "week"]
+    names = ["first-demo", *MEASURES, *IN_THEIR_OWN_SANDBOX, "week"]
     parser.add_argument("--only", choices=names, action="append", help="take just this measure")
     parser.add_argument("--peer", action="store_true", help="compare launches with JupyterHub's")
     arguments = parser.parse_args()
@@ -66,9 +72,9 @@ def main() -> None:
     if timed := [name for name in chosen if name in MEASURES]:
         for figures in measure(timed, with_peer=arguments.peer):
             print(report.table(figures), end="\n\n", flush=True)
-    for name in (name for name in chosen if name in ON_THE_REAL_NODE):
+    for name in (name for name in chosen if name in IN_THEIR_OWN_SANDBOX):
         print(f"Measuring {name}", file=sys.stderr)
-        if figures := ON_THE_REAL_NODE[name]():
+        if figures := IN_THEIR_OWN_SANDBOX[name]():
             print(report.table(figures), end="\n\n", flush=True)
     if "week" in chosen:
         print("Simulating a week", file=sys.stderr)
