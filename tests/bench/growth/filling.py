@@ -27,6 +27,7 @@ from gpu.models import (
 )
 from gpu.rules.catalog.kubeconfigs import parse_credentials
 from gpu.rules.kube.api_types import header_of, path_of
+from gpu.rules.kube.ownership import RUN_LABEL
 from gpu.selectors.quota.snapshots import catalog_of, quota_snapshot_of
 from portal.sandbox.nodes import fleet, hardware
 from portal.sandbox.nodes.gpus.cards import plugin_labels
@@ -78,9 +79,11 @@ class _Original:
     def __init__(self, workload):
         self._workload = workload
         kube = KubeApi.from_kubeconfig(os.environ["SANDBOX_KUBECONFIG"])
-        self._objects = []
+        self._objects, own = [], f"{RUN_LABEL}={workload.run_id}"
         for kind in workload.run.types:
-            (found,) = kube.get(path_of(kind, workload.project.namespace))["items"]
+            (found,) = kube.get(path_of(kind, workload.project.namespace), labelSelector=own)[
+                "items"
+            ]
             kept = ("name", "namespace", "labels", "annotations", "ownerReferences")
             metadata = {key: value for key, value in found["metadata"].items() if key in kept}
             self._objects.append(header_of(kind) | found | {"metadata": metadata})
