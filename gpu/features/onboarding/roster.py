@@ -5,6 +5,7 @@ named by its mail address, which only that address's owner can sign in as. A tea
 take a user name that an operator might later give a role to.
 """
 
+import re
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -40,6 +41,8 @@ LAYOUT = Layout(
 
 #: Canvas has a row for the assignments' points, and one for its "Student View" account.
 _NOT_PEOPLE = {"points possible", "student, test", "test student"}
+#: The login that Canvas makes up for that account: a SHA-1 digest.
+_CANVAS_TEST_LOGIN = re.compile("[0-9a-f]{40}")
 
 
 @dataclass(frozen=True)
@@ -109,10 +112,12 @@ def _accounts(memberships: QuerySet[Membership]) -> set[str]:
 
 
 def _is_placeholder(row: Row) -> bool:
-    is_nobody = not any(row[name] for name in ("user", "email", "name", "first_name", "last_name"))
+    name = row["name"] or f"{row['first_name']} {row['last_name']}".strip()
+    is_unknown = not row["user"] or bool(_CANVAS_TEST_LOGIN.fullmatch(row["user"]))
+    is_nobody = is_unknown and not (name or row["email"])
     # Blackboard lists its preview account, and students who have withdrawn.
     is_absent = row["user"].endswith("_previewuser") or row["availability"].lower() == "no"
-    return is_nobody or is_absent or row["name"].lower() in _NOT_PEOPLE
+    return is_nobody or is_absent or name.lower() in _NOT_PEOPLE
 
 
 def _as_member(row: Row, project: Project, domain: str) -> Row:

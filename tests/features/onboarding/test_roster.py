@@ -53,6 +53,19 @@ def test_a_platforms_export_adds_its_students_and_nobody_else(cast, platform):
     assert send(cast, ROSTERS[platform], **options)["counts"]["unchanged"] == 2
 
 
+@pytest.mark.parametrize(
+    "roster",
+    [
+        f"SIS Login ID,Section\nada,ML 101\n{'5f2c9e01' * 5},ML 101\n",
+        f"LastName,FirstName,SIS Login ID\nKing,Ada,ada\nStudent,Test,{'5f2c9e01' * 5}\n",
+    ],
+)
+def test_the_test_student_of_canvas_is_left_out_with_no_column_of_full_names(cast, roster):
+    report = send(cast, roster.encode(), domain="example.edu")
+    assert report["counts"]["create"] == 1
+    assert any(remark.endswith("not students: 3.") for remark in report["remarks"])
+
+
 def test_user_names_without_accounts_need_a_domain_and_nothing_is_saved(cast):
     refused = send(cast, ROSTERS["canvas"])
     assert [row["row"] for row in refused["rows"]] == [4]
