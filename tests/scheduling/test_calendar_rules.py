@@ -104,6 +104,9 @@ FITS = {
     "during it": ([window(0, 2)], work(preemptible=True), (WAITS, 2)),
     "the other node is free": ([window(1, 2, "a")], job(4, ends=3), {}),
     "the other node is busy": ([window(1, 2, "a"), work(on="b")], job(4, ends=3), (WAITS, 2)),
+    "a notebook just before it": ([window(0.2, 2, "a"), work(4, on="b")], work(), (WAITS, 2)),
+    "one with time enough": ([window(0.3, 2, "a"), work(4, on="b")], work(), {}),
+    "one whose lease ends first": ([window(0.2, 2, "a"), work(4, on="b")], work(ends=0.1), {}),
 }
 
 
@@ -121,6 +124,10 @@ def test_a_job_keeps_off_a_node_with_maintenance_or_waits_if_it_cannot():
     assert fit_in(calendar(window(1, 2, "a"), can_avoid_nodes=False), job(ends=3)).delay
 
 
+def test_a_notebook_keeps_off_a_node_whose_maintenance_is_about_to_begin():
+    assert fit_in(calendar(window(0.2, 2, "a")), work()).avoid_nodes == ["a"]
+
+
 @pytest.mark.parametrize(
     ("start", "admitted", "expected"),
     [
@@ -129,6 +136,8 @@ def test_a_job_keeps_off_a_node_with_maintenance_or_waits_if_it_cannot():
         (1, job(ends=3, avoids=frozenset("a")), False),
         (1, job(ends=3, on="b"), False),
         (1, work(), False),
+        (0.2, work(), True),
+        (0.2, work(preemptible=True), False),
         (0, work(), True),
     ],
 )

@@ -23,6 +23,9 @@ CAUSES = {
 CALENDAR_STOPS = tuple(CAUSES)
 #: A stop that is this close is being carried out, and is not moved.
 _IMMINENT = timedelta(seconds=10)
+#: A launch is told of maintenance of its product. It learns of a node's only once it is placed, so
+#: it is kept off a node whose maintenance is closer than this.
+_NODE_NOTICE = timedelta(minutes=15)
 _SHORTER = "With a shorter time limit, it could start sooner."
 
 
@@ -146,8 +149,15 @@ def _needed_until(calendar: Calendar, occupant: Occupant) -> datetime:
 
 
 def _windows_crossed(calendar: Calendar, occupant: Occupant) -> list[MaintenancePeriod]:
-    until = _needed_until(calendar, occupant)
-    return [w for w in calendar.windows if w.starts_at < until or w.starts_at <= calendar.now]
+    until = on_a_node = _needed_until(calendar, occupant)
+    if not (occupant.is_job or occupant.preemptible):
+        on_a_node = min(filter(None, [until + _NODE_NOTICE, occupant.gone_at()]))
+    return [
+        window
+        for window in calendar.windows
+        if window.starts_at < (on_a_node if window.nodes else until)
+        or window.starts_at <= calendar.now
+    ]
 
 
 def _must_finish(occupant: Occupant) -> bool:
