@@ -4,8 +4,10 @@ from datetime import timedelta
 from functools import partial
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
+from gpu.actions.workloads.lifecycle import stop_workload
 from gpu.models import Cluster, Project, ReadyImage, Switch, User, Workload
 from gpu.models.storage.secrets import secrets_for
 from gpu.rules.catalog.images import parse_image
@@ -124,6 +126,21 @@ def test_the_teacher_sees_every_student_and_stops_all_but_their_own(cast):
     assert "Stopping 4 workloads" in browser.post("/projects/lab/students/stop/", follow=True).text
     states = cast.project.workloads.unfinished().values_list("owner__username", "state")
     assert set(states) == {("lead", "pending"), ("tenant", "releasing"), ("teammate", "stopped")}
+
+
+def test_stopping_a_class_holds_no_lock_from_one_workload_to_the_next(cast, monkeypatch):
+    for name in "abc":
+        cast.launch(name, queue=True)
+    outside, depths = len(connection.atomic_blocks), []
+
+    def stop(**arguments):
+        depths.append(len(connection.atomic_blocks))
+        return stop_workload(**arguments)
+
+    monkeypatch.setattr("gpu.actions.workloads.bulk.stop_workload", stop)
+    cast.browser("lead").post("/projects/lab/students/stop/")
+    assert depths == [outside] * 3
+    assert cast.states() == {"a": "releasing", "b": "releasing", "c": "stopped"}
 
 
 def test_the_settings_page_keeps_what_was_typed_and_saves_it(cast):

@@ -3,7 +3,10 @@
 from datetime import datetime
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
+from gpu.controllers.periodic.calendars import review_calendars
 from gpu.models import Grant, MaintenanceWindow, Run, Workload
 from gpu.rules.catalog.products import Scheduling
 from gpu.selectors.workloads.specs import manifest_of
@@ -91,6 +94,18 @@ def test_a_window_for_a_node_stops_what_is_there_and_keeps_jobs_off_it(cast, run
     assert "'operator': 'NotIn', 'values': ['node-0']" in str(manifest)
     cast.launch("no-room", product=WHOLE.slug, **JOB)
     assert Workload.objects.get(name="no-room").reason == "waiting_for_maintenance"
+
+
+def test_a_review_locks_only_the_project_whose_stop_it_plans(cast, run):
+    cast.add_product(WHOLE)
+    cast.count(total=2, free=2, nodes=2, product=WHOLE.slug)
+    plan(cast, nodes=["node-0"])
+    placed = run(product=WHOLE.slug)
+    with CaptureQueriesContext(connection) as queries:
+        review_calendars(cast.cluster.pk)
+    locks = [each["sql"] for each in queries if "FOR NO KEY UPDATE" in each["sql"]]
+    assert [f'"gpu_project"."id" = {cast.project.pk} ' in sql for sql in locks] == [True]
+    assert shown(cast, placed)["stop_reason"] == "maintenance"
 
 
 def test_a_job_that_waits_in_the_cluster_is_admitted_again_to_keep_off_the_node(cast, clock):

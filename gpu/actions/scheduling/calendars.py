@@ -5,16 +5,17 @@ then holds `lock_calendars`. Whatever adds either holds `lock_cluster`, so it se
 and every later admission sees it.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from uuid import UUID
 
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 
 from gpu.actions import enqueue
-from gpu.models import Cluster, ClusterStatus, Project, ScheduledStop, Workload
+from gpu.actions.records import lock_projects
+from gpu.models import Cluster, ClusterStatus, Product, Project, ScheduledStop, Workload
 from gpu.models.catalog.products import products_on
 from gpu.rules.scheduling.calendar_plans import CALENDAR_STOPS, is_cut_short, replan
 from gpu.rules.scheduling.calendars import Calendar, Occupant
@@ -51,6 +52,20 @@ def replan_stops(cluster: Cluster) -> None:
     """Schedule, move and cancel the stops for bookings and maintenance. Needs `lock_cluster`."""
     for calendar in calendars_of(products_on(cluster), in_full=True).values():
         save_stops(outdated_stops(calendar))
+
+
+@transaction.atomic
+def refresh_stops(products: Collection[Product], workloads: Collection[Hashable]) -> None:
+    """Bring the stops of these workloads up to date, and lock no project but theirs.
+
+    No booking or window is added, so it is enough that nothing is admitted meanwhile.
+    """
+    owning = Workload.objects.filter(pk__in=workloads).values_list("project", flat=True)
+    if not (projects := lock_projects(set(owning))):
+        return
+    lock_calendars(projects[0])
+    for calendar in calendars_of(products, in_full=True).values():
+        save_stops(pair for pair in outdated_stops(calendar) if pair[0].id in workloads)
 
 
 def outdated_stops(calendar: Calendar) -> list[tuple[Occupant, Reason]]:

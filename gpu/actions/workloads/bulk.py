@@ -44,15 +44,25 @@ def find_targets(actor: Actor, ids: Iterable[UUID]) -> dict[UUID, Workload | Arr
 
 
 def act_on_many(*, actor: Actor, action: BulkAction, ids: Iterable[UUID]) -> list[BulkResult]:
-    """Act on each in a transaction of its own, so that one refusal undoes nothing else."""
+    """Return a result for each id, in their order."""
     targets = find_targets(actor, ids)
     results = {pk: BulkResult(pk, None, NoSuchWorkload()) for pk in targets}
-    for target in sorted((each for each in targets.values() if each), key=_turn):
-        try:
-            results[target.pk] = BulkResult(target.pk, _act(actor, action, target))
-        except Refusal as refusal:
-            results[target.pk] = BulkResult(target.pk, target, refusal)
+    found = (each for each in targets.values() if each)
+    results |= {result.id: result for result in act_on_each(actor, action, found)}
     return list(results.values())
+
+
+def act_on_each(
+    actor: Actor, action: BulkAction, targets: Iterable[Workload | Array]
+) -> list[BulkResult]:
+    """Act on each in a transaction of its own, so that one refusal undoes nothing else."""
+    results = []
+    for target in sorted(targets, key=_turn):
+        try:
+            results.append(BulkResult(target.pk, _act(actor, action, target)))
+        except Refusal as refusal:
+            results.append(BulkResult(target.pk, target, refusal))
+    return results
 
 
 def _turn(target: Workload | Array) -> tuple[bool, bool, int, float, int]:

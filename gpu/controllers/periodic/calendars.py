@@ -12,7 +12,7 @@ from gpu.actions import enqueue
 from gpu.actions.records import lock_project
 from gpu.actions.scheduling import bookings
 from gpu.actions.scheduling.calendar_stops import back_to_queue
-from gpu.actions.scheduling.calendars import lock_cluster, outdated_stops, replan_stops
+from gpu.actions.scheduling.calendars import outdated_stops, refresh_stops
 from gpu.actions.scheduling.maintenance import announce_progress
 from gpu.actions.workloads.lifecycle import end_workload
 from gpu.controllers.locks import exclusive
@@ -68,9 +68,9 @@ def _review(cluster: Cluster) -> Mapping[str, Calendar]:
     has_windows = cluster.maintenance_windows.open().exists()
     ids = set(cluster.products.filter(Q() if has_windows else planned).values_list("pk", flat=True))
     calendars = calendars_of([each for each in products if each.pk in ids], in_full=True)
-    if any(map(outdated_stops, calendars.values())):
-        with transaction.atomic():
-            replan_stops(lock_cluster(cluster.pk))
+    if outdated := {slug: stops for slug, c in calendars.items() if (stops := outdated_stops(c))}:
+        workloads = {occupant.id for stops in outdated.values() for occupant, _ in stops}
+        refresh_stops([each for each in products if each.slug in outdated], workloads)
     else:
         _requeue_unplaced(calendars)
     confirmed = list(own.confirmed())
