@@ -12,6 +12,7 @@ from gpu.controllers.periodic import memberships, stops
 from gpu.models import ScheduledStop
 from gpu.rules.quota.member_hours import HoursPeriod, MemberHours
 from tests.support.data.ledger import held
+from tests.support.data.stops import fate, shown
 
 LAB = "/api/v1/projects/lab/"
 HOUR = timedelta(hours=1)
@@ -134,7 +135,7 @@ def test_a_membership_ends_on_its_date_after_one_warning(cast):
     assert cast.project.exclusions.get().user == cast.users["tenant"]
 
 
-def test_a_member_is_reminded_and_their_workloads_stop_at_the_end(cast):
+def test_a_member_is_reminded_and_their_workloads_stop_at_the_end(cast, clock):
     running, others = cast.launch(), cast.launch("others", "teammate")
     asleep = cast.launch("asleep", queue=True)
     cast.project.workloads.filter(pk=asleep.pk).update(state="stopped", reason="sleeping")
@@ -145,12 +146,49 @@ def test_a_member_is_reminded_and_their_workloads_stop_at_the_end(cast):
     warn_of_end(own.get(), now + 2 * HOUR, now + HOUR)
     assert cast.told("tenant") == ["Your membership of Lab is ending"] * 2
 
-    own.update(ends_at=now, review_at=now)
-    review()
+    clock.skip(hours=1, minutes=56)
+    assert cast.told("tenant", "stopping") == [f"{running.name} will be stopped in 4 minutes"]
+    clock.skip(minutes=4)
     for workload in (running, others, asleep):
         workload.refresh_from_db()
     assert (running.ending["state"], running.reason) == ("stopped", "owner_removed")
     assert (asleep.state, asleep.reason, others.state) == ("stopped", "owner_removed", "pending")
+
+
+def test_a_launch_in_the_last_week_shows_its_stop_until_the_end_is_lifted(cast):
+    end = timezone.now() + 48 * HOUR
+    change_member(cast, "tenant", ends_at=end)
+    review()
+    workload = cast.launch()
+    review()
+    assert not memberships.memberships_to_review(timezone.now())
+    found = shown(cast, workload)
+    assert (datetime.fromisoformat(found["stops_at"]), found["stop_reason"]) == (
+        end,
+        "owner_removed",
+    )
+    assert "membership ends then" in cast.browser().get(workload.get_absolute_url()).text
+    change_member(cast, "tenant", ends_at=None)
+    review()
+    assert shown(cast, workload)["stops_at"] is None
+
+
+def test_an_end_that_passed_while_the_portal_was_down_still_warns_first(cast, clock):
+    workload = cast.launch()
+    change_member(cast, "tenant", ends_at=clock.after(hours=1))
+    clock.skip(hours=2)
+    assert cast.api().get(LAB).status_code == 404
+    assert len(cast.told("tenant", "stopping")) == 1
+    clock.skip(seconds=2)
+    assert fate(workload) == ("stopped", "owner_removed")
+
+
+def test_the_last_admins_workload_outlasts_their_end_date(cast, clock):
+    workload = cast.launch(who="lead")
+    change_member(cast, "lead", ends_at=clock.after(hours=1))
+    for minutes in (0, 57, 4, 1):
+        clock.skip(minutes=minutes)
+    assert (fate(workload), shown(cast, workload, "lead")["stops_at"]) == (None, None)
 
 
 def test_the_last_admin_outlasts_their_end_date(cast):

@@ -3,20 +3,77 @@
 from datetime import datetime, timedelta
 
 from django.urls import reverse
+from django.utils import timezone
 
 from gpu.actions import enqueue, records
 from gpu.actions.notifications.notices import notify
 from gpu.actions.projects.members import admin_memberships, remove_member
+from gpu.actions.scheduling.stops import (
+    Recheck,
+    StopPolicy,
+    cancel_stop,
+    process_stop,
+    schedule_stop,
+)
 from gpu.actions.workloads.lifecycle import end_workload
-from gpu.models import Actor, Membership
+from gpu.models import Actor, Membership, Workload
+from gpu.models.workloads.querysets import WorkloadQuerySet
 from gpu.rules.notifications.notices import Topic
 from gpu.rules.states import Reason, State, Status
 from gpu.rules.text.durations import in_utc
 from gpu.selectors.permissions import may_launch
 from gpu.selectors.projects.activity import in_service
 
-#: How long before a membership ends its member is told.
-_NOTICES = (timedelta(days=7), timedelta(hours=1))
+#: How long before a membership ends its member is first told, and their workloads get a stop.
+FIRST_NOTICE = timedelta(days=7)
+_NOTICES = (FIRST_NOTICE, timedelta(hours=1))
+
+
+class MembershipEnd(StopPolicy):
+    reason = Reason.OWNER_REMOVED
+
+    def cause(self, workload: Workload) -> str:
+        return f"Your membership of {workload.project.name} is ending"
+
+    def remedy(self, workload: Workload) -> str:
+        return "It goes on if a project admin gives you more time before then."
+
+    def ending(self, workload: Workload) -> Status:
+        message = f"It was stopped because the membership of its owner, {workload.owner}, ended."
+        return Status(State.STOPPED, self.reason, message)
+
+    def shortest_notice(self, workload: Workload) -> timedelta:
+        """The removal is never put off, but a stop that is due still has its warning sent first."""
+        return timedelta(seconds=1)
+
+    def recheck(self, workload: Workload) -> Recheck:
+        membership = workload.project.memberships.filter(user=workload.owner_id).first()
+        if workload.owner.is_staff or (membership and not membership.ends_at):
+            return Recheck.CANCEL
+        # The membership's review comes first, as it may find that this is the last admin.
+        stop = workload.stop_for(self.reason)
+        is_due = stop and stop.is_announced and stop.at <= timezone.now()
+        return Recheck.WAIT if membership and is_due else Recheck.PROCEED
+
+
+MEMBERSHIP_END = MembershipEnd()
+
+
+def plan_stops(membership: Membership, now: datetime) -> None:
+    """Schedule, move or cancel the stops of the member's workloads for the membership's end."""
+    # An operator needs no membership.
+    end = None if membership.user.is_staff else membership.ends_at
+    for workload in _active_workloads(membership):
+        stop = workload.stop_for(MEMBERSHIP_END.reason)
+        if end and end - FIRST_NOTICE <= now:
+            if not (stop and stop.at == end):
+                schedule_stop(workload, MEMBERSHIP_END, end)
+        elif stop:
+            cancel_stop(workload, MEMBERSHIP_END.reason)
+
+
+def _active_workloads(membership: Membership) -> WorkloadQuerySet:
+    return membership.project.workloads.active().filter(owner=membership.user).with_stops()
 
 
 def warn_of_end(membership: Membership, end: datetime, now: datetime) -> datetime:
@@ -40,21 +97,27 @@ def expire_membership(membership: Membership, end: datetime) -> None:
     if admin_memberships(project) == [membership.pk]:
         _keep_last_admin(membership, end)
         return
+    plan_stops(membership, end)
+    # Someone who has left is told nothing, so a warning that is late has to be sent now.
+    for workload in _active_workloads(membership):
+        process_stop(workload, MEMBERSHIP_END)
     remove_member(actor=Actor.system(), membership=membership)
     if may_launch(user.pk, project):
-        # An operator needs no membership.
         return
     # The rows are locked, as the watcher writes to them without the project's lock.
     for workload in in_service(project.workloads.filter(owner=user)).select_for_update(no_key=True):
-        message = f"It was stopped because the membership of its owner, {user}, ended."
-        ending = Status(State.STOPPED, Reason.OWNER_REMOVED, f"{message} {workload.losses}")
-        end_workload(workload, ending)
+        if workload.is_active:
+            process_stop(workload, MEMBERSHIP_END)
+        else:
+            # It sleeps, or is between two runs, so it has nothing to lose.
+            end_workload(workload, MEMBERSHIP_END.ending(workload))
 
 
 def _keep_last_admin(membership: Membership, end: datetime) -> None:
     project = membership.project
     membership.ends_at = None
     records.save(Actor.system(), membership, project)
+    plan_stops(membership, end)
     enqueue.project_changed(project.pk)
     _tell(
         membership,

@@ -35,8 +35,7 @@ def save_member(*, actor: Actor, membership: Membership) -> Membership:
         _keep_an_admin(actor, membership)
     membership.from_group = False
     records.save(actor, membership, project)
-    if membership.ends_at or project.member_gpu_hours is not None:
-        project.memberships.filter(pk=membership.pk).update(review_at=timezone.now())
+    project.memberships.filter(pk=membership.pk).update(review_at=timezone.now())
     project.exclusions.filter(user=membership.user).delete()
     user_role_changed(actor, project, membership.user)
     return membership

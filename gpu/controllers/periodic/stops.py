@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+from gpu.actions.projects.end_dates import MEMBERSHIP_END
 from gpu.actions.quota.member_hours import HOURS_USED_UP
 from gpu.actions.quota.overuse import GRANT_END
 from gpu.actions.scheduling.calendar_stops import CALENDAR_POLICIES
@@ -22,6 +23,7 @@ POLICIES: dict[str, StopPolicy] = {
     policy.reason: policy
     for policy in (
         *(GRANT_END, LEASE_END, TIME_LIMIT, IDLE, CRASHING, PREEMPTION, HOURS_USED_UP, SLEEP),
+        MEMBERSHIP_END,
         *CALENDAR_POLICIES,
     )
 }
