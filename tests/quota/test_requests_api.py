@@ -129,3 +129,15 @@ def test_a_denial_stops_neither_a_teammates_launch_nor_one_that_waits_for_its_ca
         cast, cast.ask(workload=cast.launch("theirs", "lead", queue=True).pk), "deny", note="No."
     )
     assert cast.states() == {"first": "pending", "capped": "queued", "theirs": "queued"}
+
+
+def test_one_member_cannot_use_up_the_projects_open_requests(cast, monkeypatch):
+    monkeypatch.setattr("gpu.actions.quota.requests.MAX_OPEN_BY_MEMBER", 1)
+    first = cast.ask(1)
+    body = {"project": "lab", "product": cast.product.slug, "count": 2, "reason": "More."}
+    refused = cast.api().post("/api/v1/grant-requests/", body)
+    assert (refused.status_code, "most for one member" in refused.json()["detail"]) == (409, True)
+    assert cast.ask(1) == first
+    for count, who in [(1, "teammate"), (1, "lead"), (2, "lead")]:
+        cast.ask(count, who)
+    assert cast.project.requests.open().count() == 4

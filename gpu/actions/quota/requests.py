@@ -20,7 +20,7 @@ from gpu.actions.workloads.lifecycle import end_workload
 from gpu.models import Actor, Budget, Grant, GrantRequest, Project, User, Workload
 from gpu.rules.notifications.notices import Topic
 from gpu.rules.refusals import Forbidden, Invalid, InvalidState, Refusal
-from gpu.rules.states import Reason, State, Status
+from gpu.rules.states import Reason, Role, State, Status
 from gpu.rules.text.durations import describe_period
 from gpu.rules.usage.budgets import format_decimal
 from gpu.rules.usage.money import format_money
@@ -37,6 +37,8 @@ from gpu.selectors.workloads.candidates import may_run_on
 from gpu.selectors.workloads.specs import LaunchRequest
 
 MAX_OPEN = 50
+#: For a member who is not an admin, so that nobody can use up the whole project's.
+MAX_OPEN_BY_MEMBER = 10
 
 _Decision = GrantRequest.State
 
@@ -75,8 +77,7 @@ def request_gpus(*, actor: Actor, request: GrantRequest) -> GrantRequest:
         if not project.requests.visible_to(actor).filter(pk=earlier.pk).exists():
             raise InvalidState("Another member has asked for this already. Wait for the decision.")
         return earlier
-    if project.requests.open().count() >= MAX_OPEN:
-        raise InvalidState(f"The project has {MAX_OPEN} open requests. Withdraw one first.")
+    _require_room(actor, project)
     records.save(actor, request, project)
     deciders, path = operators(), reverse("admin:gpu_grantrequest_change", args=[request.pk])
     if project.department and project.requests.for_managers().filter(pk=request.pk).exists():
@@ -236,6 +237,19 @@ def renew_grant(*, actor: Actor, grant: Grant) -> Grant:
 
 def _renewal_of(grant: Grant) -> Grant | None:
     return grant.renewals.filter(revoked_at=None).first()
+
+
+def _require_room(actor: Actor, project: Project) -> None:
+    requesters = list(project.requests.open().values_list("requester", flat=True))
+    assert actor.user is not None
+    is_over_share = requesters.count(actor.user.pk) >= MAX_OPEN_BY_MEMBER
+    if is_over_share and project.role_of(actor) is not Role.ADMIN:
+        raise InvalidState(
+            f"You have {MAX_OPEN_BY_MEMBER} open requests in this project, which is the most for "
+            "one member. Withdraw one first."
+        )
+    if len(requesters) >= MAX_OPEN:
+        raise InvalidState(f"The project has {MAX_OPEN} open requests. Withdraw one first.")
 
 
 def _check_request(request: GrantRequest, project: Project) -> None:
