@@ -37,16 +37,23 @@ def test_queued_launches_use_a_booking_after_those_that_name_it(cast, clock):
     assert bookings_in_use() == {"first": booking, "named": booking}
 
 
-def test_nothing_is_put_in_a_booking_whose_end_would_harm_it(cast, clock, settings):
-    settings.APPS_DOMAIN = "apps.example"
+def test_nothing_is_put_in_a_booking_whose_end_would_harm_it(cast, clock):
     Grant.objects.all().delete()
     cast.launch("queued", queue=True)
     booking = book(cast, 4, 0, 0.15).pk
     cast.launch("long", max_runtime=HOUR, queue=True, **JOB)
-    cast.launch("sleeps", port=8000, sleep_after=600, queue=True)
     cast.launch("short", max_runtime=300, queue=True, **JOB)
     wait(cast, clock, seconds=2)
     assert bookings_in_use() == {"short": booking}
+
+
+def test_one_member_cannot_ask_for_all_of_a_projects_bookings(cast, monkeypatch):
+    monkeypatch.setattr("gpu.actions.scheduling.bookings.MAX_REQUESTED_BY_MEMBER", 1)
+    first = book(cast, 1, who="tenant")
+    assert "the most for one member" in post_booking(cast, 2, who="tenant").json()["detail"]
+    assert [post_booking(cast, n, who="lead").status_code for n in (1, 2)] == [201, 201]
+    decide(cast, first, "confirm")
+    assert post_booking(cast, 2, who="tenant").status_code == 201
 
 
 def test_a_members_own_booking_is_not_used_by_a_classmates_launch(cast):

@@ -9,15 +9,16 @@ from django.utils import timezone
 from gpu.actions import enqueue, records
 from gpu.actions.notifications.notices import admins_of, notify, operators
 from gpu.actions.projects.projects import entitlement_changed
-from gpu.actions.scheduling.calendar_stops import BOOKING_END, BOOKING_IS_OVER
+from gpu.actions.scheduling.calendar_stops import ASLEEP_AFTER_BOOKING, BOOKING_END, BOOKING_IS_OVER
 from gpu.actions.scheduling.calendars import calendar_changed, lock_cluster, replan_stops
 from gpu.actions.scheduling.stops import schedule_stop
 from gpu.actions.workloads.admission import stop_queued
+from gpu.actions.workloads.notices import was_woken
 from gpu.actions.workloads.transitions import transition_members
 from gpu.models import Actor, Booking, Product, Project, User
 from gpu.rules.notifications.notices import Topic
 from gpu.rules.refusals import InvalidState
-from gpu.rules.scheduling.bookings import MAX_OPEN, OPEN, BookingState
+from gpu.rules.scheduling.bookings import MAX_OPEN, MAX_REQUESTED_BY_MEMBER, OPEN, BookingState
 from gpu.rules.states import Role
 from gpu.rules.text.durations import describe_period, in_utc
 from gpu.selectors.permissions import require_launcher, require_unarchived
@@ -53,6 +54,12 @@ def request_booking(*, actor: Actor, booking: Booking) -> Booking:
     if project.bookings.open().count() >= MAX_OPEN:
         raise InvalidState(
             f"{project.name} has {MAX_OPEN} bookings, which is the most. Cancel one."
+        )
+    own = project.bookings.open().filter(requester=actor.user, state=BookingState.REQUESTED)
+    if not booking.is_for_everyone and own.count() >= MAX_REQUESTED_BY_MEMBER:
+        raise InvalidState(
+            f"You have {MAX_REQUESTED_BY_MEMBER} bookings that wait to be confirmed, which is the "
+            "most for one member. Cancel one, or wait for a decision."
         )
     check_booking(booking)
     records.save(actor, booking, project)
@@ -129,7 +136,7 @@ def stop_launches_with_no_booking(project: Project) -> None:
     stranded = project.workloads.queued().in_booking().exclude(spec__booking__in=still_open)
     transition_members(stranded, BOOKING_IS_OVER, ended_by=None)
     for workload in stranded:
-        stop_queued(workload, BOOKING_IS_OVER)
+        stop_queued(workload, ASLEEP_AFTER_BOOKING if was_woken(workload) else BOOKING_IS_OVER)
     entitlement_changed(project)
 
 

@@ -8,6 +8,7 @@ from gpu.actions.scheduling.stops import StopPolicy
 from gpu.models import Workload
 from gpu.rules.refusals import BadValue
 from gpu.rules.scheduling.calendar_plans import CAUSES, replan
+from gpu.rules.serving.sleep import put_to_sleep
 from gpu.rules.states import Reason, State, Status
 from gpu.rules.text.durations import in_utc
 from gpu.selectors.scheduling.calendars import calendar_of
@@ -19,6 +20,11 @@ class _CalendarStop(StopPolicy):
         return timedelta(seconds=1)
 
 
+def _sleeps(workload: Workload) -> bool:
+    """Return True for a service that a call starts. These stops only put it to sleep."""
+    return bool(workload.definition.sleep_after)
+
+
 class ReservedForBooking(_CalendarStop):
     reason = Reason.RESERVED_FOR_BOOKING
 
@@ -26,11 +32,14 @@ class ReservedForBooking(_CalendarStop):
         return "The GPUs that it uses are booked"
 
     def remedy(self, workload: Workload) -> str:
-        return "It goes on if enough others are free by then. Otherwise, start it again afterwards."
+        otherwise = "it goes to sleep" if _sleeps(workload) else "start it again afterwards"
+        return f"It goes on if enough others are free by then. Otherwise, {otherwise}."
 
     def ending(self, workload: Workload) -> Status:
         if not workload.present_run.node:
             return back_to_queue(self.reason)
+        if _sleeps(workload):
+            return put_to_sleep("its GPUs are booked")
         message = "It was stopped because its GPUs are booked. Start it again, to wait for room."
         return Status(State.STOPPED, self.reason, message)
 
@@ -42,10 +51,12 @@ class BookingEnd(_CalendarStop):
         return "Its booking is ending"
 
     def remedy(self, workload: Workload) -> str:
+        if _sleeps(workload):
+            return "It goes to sleep, and the next call starts it within the project's quota."
         return "Save your work. You can then start it again within the project's quota."
 
     def ending(self, workload: Workload) -> Status:
-        return BOOKING_IS_OVER
+        return ASLEEP_AFTER_BOOKING if _sleeps(workload) else BOOKING_IS_OVER
 
 
 class Maintenance(_CalendarStop):
@@ -57,6 +68,8 @@ class Maintenance(_CalendarStop):
     def remedy(self, workload: Workload) -> str:
         if workload.definition.preemptible:
             return "It starts again by itself afterwards."
+        if _sleeps(workload):
+            return "It goes to sleep, and a call starts it again as soon as it can run."
         return "Save your work. You are told when you can start it again."
 
     def ending(self, workload: Workload) -> Status:
@@ -65,6 +78,8 @@ class Maintenance(_CalendarStop):
             return Status(State.QUEUED, Reason.PREEMPTED, message)
         if not workload.present_run.node:
             return back_to_queue(self.reason)
+        if _sleeps(workload):
+            return put_to_sleep("of maintenance")
         message = "It was stopped for maintenance. If you start it now, it waits until it can run."
         return Status(State.STOPPED, self.reason, message)
 
@@ -76,6 +91,7 @@ BOOKING_IS_OVER = Status(
     Reason.BOOKING_ENDED,
     "Its booking has ended, or was cancelled. Start it again to use the project's quota.",
 )
+ASLEEP_AFTER_BOOKING = put_to_sleep("its booking has ended, or was cancelled")
 
 
 def back_to_queue(cause: Reason) -> Status:

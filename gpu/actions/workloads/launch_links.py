@@ -8,12 +8,13 @@ from django.db import transaction
 from gpu.actions import enqueue, records
 from gpu.actions.workloads.launch import launch_workload
 from gpu.actions.workloads.lifecycle import start_workload
-from gpu.models import Actor, LaunchLink, Workload
+from gpu.models import Actor, LaunchLink, User, Workload
 from gpu.models.storage.secrets import secrets_for
 from gpu.rules.refusals import Invalid, InvalidState, NameTaken
 from gpu.rules.states import Kind, State
 from gpu.rules.storage.volumes import VolumeKind
 from gpu.selectors.permissions import require_launcher, require_project_admin
+from gpu.selectors.scheduling.bookings import without_stale_booking
 from gpu.selectors.validation import validate
 from gpu.selectors.workloads.specs import LaunchRequest
 
@@ -77,7 +78,8 @@ def follow_link(*, actor: Actor, link: LaunchLink) -> Workload:
     # The name is chosen first, so that two clicks at once choose the same one.
     name = link.name_for(actor.user)
     if (own := link.notebook_of(actor.user)) is None:
-        request = LaunchRequest(link.project, link.product, _spec_of(link), name, queue=True)
+        spec = _spec_of(link, actor.user)
+        request = LaunchRequest(link.project, link.product, spec, name, queue=True)
         try:
             return launch_workload(actor=actor, request=request)
         except NameTaken:
@@ -89,10 +91,8 @@ def follow_link(*, actor: Actor, link: LaunchLink) -> Workload:
     return own
 
 
-def _spec_of(link: LaunchLink) -> dict[str, Any]:
-    # The link's maker chose the command, so the notebook gets no personal secret of the member's.
-    spec = {**link.spec, "link": link.name, "edited_by_other": True}
+def _spec_of(link: LaunchLink, member: User) -> dict[str, Any]:
     # A link that was made for a booked lesson goes on working afterwards, within the grants.
-    booking = link.definition.booking
-    is_over = booking and not link.project.bookings.open().filter(pk=booking).exists()
-    return {**spec, "booking": None} if is_over else spec
+    booking = without_stale_booking(link.definition, link.project, member, link.product).booking
+    # The link's maker chose the command, so the notebook gets no personal secret of the member's.
+    return {**link.spec, "booking": booking, "link": link.name, "edited_by_other": True}

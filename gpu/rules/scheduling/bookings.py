@@ -12,6 +12,8 @@ MAX_LENGTH = timedelta(days=90)
 MAX_AHEAD = timedelta(days=366)
 #: The most bookings that one project can have requested or confirmed.
 MAX_OPEN = 100
+#: The most of those that one member who is not an admin can have waiting to be confirmed.
+MAX_REQUESTED_BY_MEMBER = 20
 #: A start may be this far in the past, so that "now" is still accepted when a form arrives.
 _JUST_NOW = timedelta(minutes=10)
 

@@ -41,6 +41,12 @@ def asleep(sleep_after: int) -> Status:
     return Status(State.STOPPED, Reason.SLEEPING, message)
 
 
+def put_to_sleep(cause: str) -> Status:
+    """The ending of a service that had to give way while awake. `cause` follows "because"."""
+    message = f"It was put to sleep because {cause}. The next call starts it, once it can run."
+    return Status(State.STOPPED, Reason.SLEEPING, message)
+
+
 def hold_and_explain(state: str, reason: str, longest: float) -> tuple[float, str]:
     """Return the seconds for which a call is held, and what its caller is told after that.
 

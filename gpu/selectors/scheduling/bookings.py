@@ -124,8 +124,7 @@ class SpareBookings:
         if not self._bookings or workload.array_index is not None:
             return []
         definition = workload.definition
-        # A service that is stopped at a booking's end is not asleep, so no call would wake it.
-        if definition.booking or definition.preemptible or definition.sleep_after:
+        if definition.booking or definition.preemptible:
             return []
         is_queued = workload.state == State.QUEUED and not workload._state.adding
         needed_until = timezone.now() + _WORTH_JOINING * is_queued
@@ -137,18 +136,34 @@ class SpareBookings:
         ]
 
 
+def without_stale_booking(
+    definition: Definition, project: Project, member: User | None, product: Product
+) -> Definition:
+    """Drop the booking of a stored definition, if the member can no longer launch in it.
+
+    Whatever starts from the definition again then uses the project's quota.
+    """
+    if definition.booking is None:
+        return definition
+    same = project.bookings.open().filter(pk=definition.booking, product=product)
+    is_usable = member and same.usable_by(member).exists()
+    return definition if is_usable else replace(definition, booking=None)
+
+
 def with_booking(
     definition: Definition, workload: Workload, product: Product, problems: Problems
 ) -> Definition:
     """Check the definition's booking. A stopped workload loses one that it can no longer use."""
-    if definition.booking is None or "booking" in problems:
+    if "booking" in problems:
+        return definition
+    is_stored = definition.booking and workload.state == State.STOPPED
+    if is_stored and workload.definition.booking == definition.booking:
+        definition = without_stale_booking(definition, workload.project, workload.owner, product)
+    if definition.booking is None:
         return definition
     booking = (
         workload.project.bookings.usable_by(workload.owner).filter(pk=definition.booking).first()
     )
-    is_kept = workload.state == State.STOPPED and workload.definition.booking == definition.booking
-    if is_kept and not (booking and booking.is_open and booking.product_id == product.pk):
-        return replace(definition, booking=None)
     if booking is None:
         problems["booking"] = "This project has no such booking."
     elif not booking.is_open:

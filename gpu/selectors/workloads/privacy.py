@@ -17,6 +17,7 @@ from gpu.rules.refusals import Forbidden
 from gpu.rules.states import Kind, Role
 from gpu.rules.workloads.definitions import Definition
 from gpu.rules.workloads.dependencies import why_impossible
+from gpu.selectors.scheduling.bookings import without_stale_booking
 from gpu.selectors.storage.uploads import upload_for
 from gpu.selectors.workloads.dependencies import prerequisites_of
 from gpu.selectors.workloads.specs import manifest_of
@@ -84,8 +85,7 @@ def copy_for(actor: Actor, workload: Workload) -> WorkloadCopy:
         missing["after"] = f"{cause} Choose what the new one starts after, if anything."
         failed = {str(each.id) for each in prerequisites if each.has_failed}
         definition = replace(definition, after=[pk for pk in definition.after if pk not in failed])
-    if definition.booking and not workload.project.bookings.open().filter(pk=definition.booking):
-        definition = replace(definition, booking=None)
+    definition = without_stale_booking(definition, workload.project, actor.user, workload.product)
     if actor.user != owner or not workload.is_out_of_service:
         # Only a relaunch takes the endpoint over. To anything else it is moved, once that runs.
         definition = replace(definition, endpoint="")

@@ -19,6 +19,7 @@ from gpu.models.workloads.querysets import WorkloadQuerySet
 from gpu.rules.refusals import Problems
 from gpu.rules.states import FINISHED, Reason, State, Status
 from gpu.selectors.permissions import require_manager
+from gpu.selectors.scheduling.bookings import without_stale_booking
 from gpu.selectors.workloads.specs import set_spec
 
 
@@ -92,14 +93,14 @@ def _prepare_to_queue(actor: Actor, array: Array, members: WorkloadQuerySet) -> 
 
 def _drop_ended_booking(array: Array) -> None:
     """Let the stopped members, and new ones, use the project's quota once their booking is over."""
-    usable = array.project.bookings.open().usable_by(array.owner).values_list("pk", flat=True)
-    still_open, no_booking = list(usable), {"booking": None}
-    if array.definition.booking not in (None, *still_open):
+    if without_stale_booking(array.definition, array.project, array.owner, array.product).booking:
+        return
+    no_booking = {"booking": None}
+    if array.definition.booking:
         array.spec |= no_booking
         array.save(update_fields=["spec"])
-    stopped = array.members.filter(state=State.STOPPED).in_booking()
     merged = Func("spec", Value(no_booking, JSONField()), function="jsonb_concat")
-    stopped.exclude(spec__booking__in=still_open).update(spec=merged)
+    array.members.filter(state=State.STOPPED).in_booking().update(spec=merged)
 
 
 def _end(
