@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any, Self
 from urllib.parse import urlencode
 
@@ -11,7 +11,6 @@ import httpx
 from portal.sandbox.services.kubeapi import Object
 from portal.sandbox.stack import Sandbox
 from tests.bench.machines import SLICE, WHOLE
-from tests.support.processes import frozen
 from tests.support.waiting import eventually
 
 PROJECT, PRODUCT = "bench", SLICE
@@ -36,7 +35,6 @@ class Portal:
         self.users: dict[str, dict[str, str]] = demo["users"]
         self.environment = sandbox.environment()
         self.kube = sandbox.cluster().api
-        self._watcher = sandbox.children["watcher"]
         self.sandbox = sandbox
         self._http = http
         #: The answer to each launch or release that has not been awaited yet.
@@ -55,10 +53,6 @@ class Portal:
         limits = httpx.Limits(max_connections=BURST, max_keepalive_connections=BURST)
         with httpx.Client(timeout=PATIENCE, limits=limits) as http:
             yield cls(sandbox, http)
-
-    def watcher_frozen(self) -> AbstractContextManager[None]:
-        """Freeze the watcher, which would otherwise spend processor time on others' pods."""
-        return frozen(self._watcher.pid)
 
     def preview(self, name: str, product: str) -> list[Object]:
         body = {**LAUNCH, "name": name, "product": product}
