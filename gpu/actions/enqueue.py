@@ -99,6 +99,11 @@ def cluster_changed(cluster_id: int) -> None:
     transaction.on_commit(partial(publish, f"cluster:{cluster_id}"))
 
 
+def capacity_changed(cluster_id: int) -> None:
+    """Signal what the watcher has seen. Most open pages follow that without being fetched again."""
+    transaction.on_commit(partial(publish, f"capacity:{cluster_id}"))
+
+
 def access_changed(user_id: int) -> None:
     transaction.on_commit(partial(publish, f"access:{user_id}"))
 

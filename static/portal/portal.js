@@ -2,13 +2,37 @@
 
 const signal = (name) => document.body.dispatchEvent(new Event(name));
 
-function follow(url) {
+// The latest summary of the cluster: the parts of the page that all of its projects share.
+let summary;
+
+function fill(element, html) {
+  if (html !== undefined && element.innerHTML !== html) element.innerHTML = html;
+}
+
+function applySummary(root) {
+  if (!summary) return;
+  for (const part of root.querySelectorAll("[data-part]")) fill(part, summary.parts[part.dataset.part]);
+  for (const card of root.querySelectorAll("[data-outlook]")) {
+    const shared = summary.outlooks[card.dataset.outlook], own = card.querySelector("template");
+    if (!shared) continue;
+    // The same order as in `ProductCard.outlook`.
+    const shortage = own && { html: own.innerHTML, button: own.dataset.button };
+    const { html, button } = shared.hold ?? shortage ?? shared.availability;
+    fill(card.firstElementChild, html);
+    const launch = root.querySelector(`#launch-${card.dataset.outlook}`);
+    if (launch) launch.firstChild.data = button;
+  }
+}
+
+function follow(route) {
   const offline = document.getElementById("offline");
-  let source, warning, retry;
+  const wanted = () => `${route}?summary${document.querySelector("[data-needs-capacity]") ? "&capacity" : ""}`;
+  let source, url, warning, retry;
 
   function connect() {
     source?.close();
     clearTimeout(retry);
+    [url, summary] = [wanted(), null];
     // A browser allows few connections to a host, so a hidden tab closes its stream.
     if (document.hidden) return;
     source = new EventSource(url);
@@ -18,13 +42,19 @@ function follow(url) {
       offline.hidden = true;
       signal("portal:changed");
     };
+    source.addEventListener("summary", ({ data }) => {
+      summary = JSON.parse(data);
+      applySummary(document);
+    });
     source.onerror = () => {
+      summary = null;
       warning ??= setTimeout(() => (offline.hidden = false), 4000);
       if (source.readyState === EventSource.CLOSED) retry = setTimeout(connect, 5000);
     };
   }
 
   document.addEventListener("visibilitychange", connect);
+  document.body.addEventListener("htmx:afterRequest", () => wanted() === url || connect());
   document.body.addEventListener("htmx:responseError", () => (offline.hidden = false));
   connect();
 }
@@ -33,6 +63,8 @@ function follow(url) {
 document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
   const current = detail.target;
   const next = detail.fragment.firstElementChild;
+  // The region may have been rendered before the latest summary was made.
+  applySummary(next);
   for (const open of current.querySelectorAll("details[open][id]")) {
     next.querySelector(`#${open.id}`)?.setAttribute("open", "");
   }

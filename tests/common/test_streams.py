@@ -8,6 +8,8 @@ import pytest
 from django.contrib.sessions.models import Session
 
 from gpu.models import User
+from gpu.web.catalog.summaries import ClusterSummary
+from gpu.web.common import feeds
 from gpu.web.common.subscribers import Subscriber, without_access
 from gpu.web.common.subscriptions import GENERAL_RATE, Broadcaster, WakeQueue
 
@@ -67,5 +69,36 @@ def test_a_projects_or_users_signal_does_not_wait_behind_the_clusters(topic):
             broadcaster.dispatch(topic)
             assert own.woken.is_set()
             assert 0 < len(woken(subscribers)) < GENERAL_RATE
+
+    run(scenario())
+
+
+def test_one_summary_serves_all_pages_and_they_refetch_only_for_the_rest(monkeypatch):
+    states = [("4 free", "in touch"), ("3 free", "in touch"), ("unknown", "out of touch")]
+
+    def summarise(cluster_id, zones):
+        text, rest = states.pop(0)
+        return ClusterSummary({zone: f"{text} {zone}" for zone in zones}, rest)
+
+    monkeypatch.setattr(feeds, "summarise", summarise)
+    monkeypatch.setattr(feeds, "_DELAY", 0)
+    pages = [Subscriber("", n, n, ("UTC", "Asia/Tokyo")[n % 2]) for n in range(30)]
+
+    async def until_shown(text):
+        while any(page.summary != f"{text} {page.zone}" for page in pages):
+            await asyncio.sleep(0.001)
+
+    async def scenario():
+        broadcaster = Broadcaster()
+        with ExitStack() as streams:
+            for page in pages:
+                streams.enter_context(broadcaster.follow_cluster(page, 1))
+            await until_shown("4 free")
+            broadcaster.dispatch("capacity:1")
+            await until_shown("3 free")
+            assert (len(states), any(page.is_outdated for page in pages)) == (1, False)
+            broadcaster.dispatch("capacity:1")
+            await until_shown("unknown")
+            assert any(page.is_outdated for page in pages)
 
     run(scenario())

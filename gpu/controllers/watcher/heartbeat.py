@@ -53,7 +53,7 @@ class Heartbeat:
             )
             self._reported, self._next = seen, time.monotonic() + _INTERVAL
         if changes:
-            enqueue.cluster_changed(cluster.pk)
+            enqueue.capacity_changed(cluster.pk)
 
     def _is_synced(self, cluster: Cluster) -> bool:
         """Return True if the cluster has answered and, in managed mode, the cache has synced.

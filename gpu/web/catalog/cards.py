@@ -13,24 +13,14 @@ from gpu.models.usage.budgets import budget_status_of
 from gpu.rules.quota.entitlement import GRANTS, Entitlement
 from gpu.rules.scheduling.calendar_plans import CalendarFit, describe_stops, fit_in
 from gpu.rules.scheduling.calendars import Calendar, Occupant
-from gpu.rules.states import QuotaMode, Reason
+from gpu.rules.states import QuotaMode
 from gpu.rules.text.durations import in_utc
 from gpu.rules.usage.budgets import BudgetStatus
 from gpu.selectors.quota.snapshots import entitlements_of
 from gpu.selectors.scheduling.bookings import open_bookings_of
 from gpu.selectors.scheduling.calendars import calendars_of
-from gpu.selectors.scheduling.lending import capacity_within_entitlement, why_it_cannot_borrow
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """What a card says about launching now. `tone` is "good", "warn" or "off"."""
-
-    tone: str
-    headline: str
-    advice: str = ""
-    #: The label of the launch button. Empty if there is no point in launching.
-    button: str = "Launch"
+from gpu.selectors.scheduling.lending import why_it_cannot_borrow
+from gpu.web.catalog.outlooks import Outlook, availability_of, hold_on
 
 
 @dataclass(frozen=True)
@@ -63,12 +53,6 @@ class ProductCard:
     @cached_property
     def can_borrow(self) -> bool:
         return not why_it_cannot_borrow(self.project, self.product)
-
-    @cached_property
-    def obtainable(self) -> int | None:
-        """The units that are free or lent, which a launch within entitlement gets at once."""
-        capacity = capacity_within_entitlement(self.product)
-        return capacity.free if capacity else None
 
     @cached_property
     def fit(self) -> CalendarFit:
@@ -111,8 +95,25 @@ class ProductCard:
         lacks_grant &= not (self.booking and self.never_fits and self.units <= self.booking.count)
         return (lacks_grant or line.over_budget) and not self.product.problem
 
-    @property
+    @cached_property
     def outlook(self) -> Outlook:
+        """`portal.js` chooses in the same order when it applies the cluster's summary."""
+        return (
+            self.obstacle
+            or hold_on(self.product, self.fit)
+            or self.shortage
+            or availability_of(self.product, self.units)
+        )
+
+    @property
+    def follows_summary(self) -> bool:
+        """True if the cluster's summary, which is for one unit and no booking, applies to it."""
+        in_booking = self.booking and self.booking.is_active
+        return self.units == 1 and not in_booking and not self.obstacle
+
+    @cached_property
+    def obstacle(self) -> Outlook | None:
+        """What keeps the project from launching, whatever happens on the cluster."""
         line, contact = self.entitlement, self.project.cluster.contact
         granter = self.project.grant_contact
         if self.project.archived_at:
@@ -148,13 +149,12 @@ class ProductCard:
             where = self.budget.blocks if self.budget else "a GPU"
             advice = f"Nothing new starts on {where}. Join the queue, or ask {contact} to raise it."
             return Outlook("warn", "The budget is used up", advice, "Queue a launch")
-        if self.product.paused:
-            return Outlook("warn", "Paused", self.product.paused, "Queue a launch")
-        if delay := self.fit.delay:
-            is_booked = delay.reason == Reason.RESERVED_FOR_BOOKING
-            until = f" until {in_utc(delay.until)}" if delay.until else ""
-            headline = "The GPUs are booked" if is_booked else "Under maintenance"
-            return Outlook("warn", headline, f"A launch waits{until}.", "Queue a launch")
+        return None
+
+    @cached_property
+    def shortage(self) -> Outlook | None:
+        """The member's cap or the project's quota, if it is used up."""
+        line, granter = self.entitlement, self.project.grant_contact
         if line.member_cap is not None and line.member_used + self.units > line.member_cap:
             advice = f"You may hold {line.member_cap}. Stop one of yours, or ask a project admin."
             return Outlook("warn", "Your own cap is reached", advice, "Queue a launch")
@@ -162,20 +162,7 @@ class ProductCard:
             borrow = "launch as preemptible, " * self.can_borrow
             advice = f"Release a workload, join the queue, {borrow}or ask {granter} for more."
             return Outlook("warn", "Your quota is used up", advice, "Queue a launch")
-        if not self.product.has_gpu:
-            return Outlook("good", "Your quota has room", "It needs no GPU.")
-        if self.product.available == 0 and self.product.on_demand:
-            return Outlook("good", "Starts on demand", "A machine is started, in some minutes.")
-        if self.product.capacity and not self.product.capacity.total:
-            return Outlook("warn", "No machine in service", f"A launch would wait. Tell {contact}.")
-        if self.obtainable is not None and self.obtainable < self.units:
-            advice = "Your quota is fine. A launch waits until enough are free."
-            return Outlook("warn", "All GPUs are busy", advice)
-        if self.product.available is None:
-            return Outlook("good", "Your quota has room", "If all GPUs are busy, a launch waits.")
-        if self.product.available < self.units:
-            return Outlook("good", "Can start shortly", "GPUs that were lent out are taken back.")
-        return Outlook("good", "Can start now")
+        return None
 
 
 def card_of(project: Project, slug: str, member: User | None) -> ProductCard:

@@ -17,6 +17,9 @@ class Listener:
 
     woken: asyncio.Event = field(default_factory=asyncio.Event, kw_only=True)
 
+    def wake(self) -> None:
+        self.woken.set()
+
 
 @dataclass(eq=False)
 class Subscriber(Listener):
@@ -25,7 +28,21 @@ class Subscriber(Listener):
     session_key: str
     user_id: int
     project_id: int | None
+    #: The reader's time zone.
+    zone: str = "UTC"
     is_allowed: bool = True
+    #: It has yet to be told to fetch itself again.
+    is_outdated: bool = False
+    #: The latest summary of its cluster.
+    summary: str = ""
+
+    def wake(self) -> None:
+        self.is_outdated = True
+        self.woken.set()
+
+    def show(self, summary: str) -> None:
+        self.summary = summary
+        self.woken.set()
 
     def disconnect(self) -> None:
         self.is_allowed = False

@@ -10,6 +10,7 @@ from itertools import chain
 from asgiref.sync import sync_to_async
 
 from gpu.integrations import pubsub
+from gpu.web.common.feeds import ClusterFeed
 from gpu.web.common.subscribers import Listener, Subscriber, without_access
 
 #: Seconds between access checks. Access is also checked whenever it is signalled to have changed.
@@ -50,7 +51,7 @@ class WakeQueue:
         self._next_at = max(self._next_at, now - (_BURST - 1) * self._pause)
         while self._waiting and self._next_at <= now:
             self.discard(subscriber := next(iter(self._waiting)))
-            subscriber.woken.set()
+            subscriber.wake()
             self._next_at += self._pause
         self._timer = loop.call_at(self._next_at, self._wake_due) if self._waiting else None
 
@@ -62,6 +63,7 @@ class Broadcaster:
         self._subscribers: set[Subscriber] = set()
         self._by_topic: dict[str, set[Subscriber]] = defaultdict(set)
         self._own, self._general = WakeQueue(OWN_RATE), WakeQueue(GENERAL_RATE)
+        self._feeds: dict[int, ClusterFeed] = {}
         self._waiting: dict[str, set[Listener]] = defaultdict(set)
         self._rechecks = WakeQueue(_RECHECK_RATE)
         self._access_changed = asyncio.Event()
@@ -81,6 +83,21 @@ class Broadcaster:
                 group.discard(subscriber)
             self._own.discard(subscriber)
             self._general.discard(subscriber)
+
+    @contextmanager
+    def follow_cluster(self, subscriber: Subscriber, cluster_id: int) -> Iterator[None]:
+        """Send a page its cluster's summary, soon and then at each change."""
+        if cluster_id not in self._feeds:
+            self._feeds[cluster_id] = ClusterFeed(cluster_id, self._general.add)
+        feed = self._feeds[cluster_id]
+        feed.pages.add(subscriber)
+        feed.outdated.set()
+        try:
+            yield
+        finally:
+            feed.pages.discard(subscriber)
+            if not feed.pages:
+                self._feeds.pop(cluster_id).close()
 
     @contextmanager
     def watch(self, listener: Listener, topic: str) -> Iterator[None]:
@@ -105,17 +122,20 @@ class Broadcaster:
         for subscriber in self._subscribers:
             subscriber.disconnect()
         for listener in chain(*self._waiting.values()):
-            listener.woken.set()
+            listener.wake()
 
     def dispatch(self, message: str) -> None:
         topic, _, workload = message.partition(" ")
         if workload:
             for listener in self._waiting.get(workload, ()):
-                listener.woken.set()
+                listener.wake()
         else:
             self._rechecks.add(self._waiting.get(topic, ()))
-        subscribers, kind = self._by_topic.get(topic, ()), topic.partition(":")[0]
-        (self._general if kind == "cluster" else self._own).add(subscribers)
+        subscribers, (kind, _, key) = self._by_topic.get(topic, ()), topic.partition(":")
+        is_general = kind in ("cluster", "capacity")
+        (self._general if is_general else self._own).add(subscribers)
+        if is_general and key.isdecimal() and (feed := self._feeds.get(int(key))):
+            feed.outdated.set()
         if subscribers and kind == "access":
             self._access_changed.set()
 
@@ -129,6 +149,8 @@ class Broadcaster:
         """Wake everyone and recheck access, because messages may have been lost."""
         self._rechecks.add({*chain(*self._waiting.values())})
         self._general.add(self._subscribers)
+        for feed in self._feeds.values():
+            feed.outdated.set()
         self._access_changed.set()
 
     async def _check_access(self) -> None:

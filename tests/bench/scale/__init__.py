@@ -23,4 +23,5 @@ def measure(portal: Portal) -> list[Figure]:
         *open_pages.measure(portal),
         *idle.measure(portal),
         *restart.measure(portal, fleet),
+        *open_pages.measure_pause(portal),
     ]

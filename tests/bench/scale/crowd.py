@@ -4,8 +4,11 @@ They speak HTTP by hand, since a client library's pool would take more time than
 """
 
 import asyncio
+import json
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
 from urllib.parse import urlsplit
 
 from tests.support.waiting import eventually
@@ -16,6 +19,8 @@ class Crowd:
         """Each reader is a project's slug and a session's cookie."""
         self._server, self._readers = urlsplit(url), readers
         self.fetches = self._open = 0
+        #: Each stream's latest summary of the cluster, and when it came.
+        self._heard: dict[object, tuple[bytes, float]] = {}
         self._failure: BaseException | None = None
         self._leaving = threading.Event()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._browse()))
@@ -35,6 +40,25 @@ class Crowd:
         if self._failure:
             raise self._failure
 
+    def summary(self) -> Any:
+        """The cluster's summary, once every page has the same one."""
+        return eventually(lambda: self._agreed()[0])
+
+    def heard_by_all(self, check: Callable[[Any], bool]) -> float:
+        """Wait until every page has a summary that passes `check`. Return when the last got it."""
+
+        def heard_at() -> float | None:
+            summary, at = self._agreed()
+            return at if summary and check(summary) else None
+
+        return eventually(heard_at, timeout=120)
+
+    def _agreed(self) -> tuple[Any, float]:
+        heard = list(self._heard.values())
+        if len(heard) < len(self._readers) or len({text for text, _ in heard}) > 1:
+            return None, 0
+        return json.loads(heard[0][0]), max(at for _, at in heard)
+
     async def _browse(self) -> None:
         try:
             async with asyncio.TaskGroup() as group:
@@ -42,7 +66,7 @@ class Crowd:
                 for slug, cookie in self._readers:
                     path, stale = f"/projects/{slug}/", asyncio.Event()
                     # People arrive one after another.
-                    stream = await self._get(f"{path}stream/", cookie)
+                    stream = await self._get(f"{path}stream/?summary", cookie)
                     await stream[0].readuntil(b"data: changed")
                     await self._fetch(path, cookie)
                     tasks.append(group.create_task(self._listen(*stream, stale)))
@@ -59,8 +83,10 @@ class Crowd:
     ) -> None:
         try:
             async for line in lines:
-                if line.startswith(b"data:"):
+                if line.startswith(b"data: changed"):
                     stale.set()
+                elif line.startswith(b"data:"):
+                    self._heard[lines] = line.removeprefix(b"data:"), time.monotonic()
         finally:
             socket.close()
         raise RuntimeError("The portal ended a stream.")

@@ -1,4 +1,4 @@
-"""What 500 open pages cost the database, and what they do to the time of other pages."""
+"""What 500 open pages cost the database, what they do to other pages, and how soon they hear."""
 
 import time
 from collections.abc import Iterator
@@ -24,6 +24,9 @@ _WINDOW = 30
 #: PostgreSQL's counters lag by up to this many seconds.
 _LAG = 11
 _PROBING, _PROBE_PAUSE = 15, 0.05
+#: Seconds for the last release to reach the count of free GPUs.
+_SETTLING = 3
+_HEARD_MS, _LAUNCHES = 2000, 5
 _ACTIVITY = """
     SELECT numbackends - 1, xact_commit + xact_rollback
     FROM pg_stat_database WHERE datname = current_database()
@@ -48,7 +51,41 @@ def measure(portal: Portal) -> list[Figure]:
             figures += _latency(portal, f"{what}, launches going on", readers[0])
             rate = (crowd.fetches - before) / (time.monotonic() - start)
         figures.append(Figure(f"{what}, launches going on: fetches", rate, "a second"))
-    return figures
+        launches = [_hear_of_launch(portal, crowd) for _ in range(_LAUNCHES)]
+    name = f"{what}: the last page hears of a launch, slowest"
+    return [*figures, Figure.of(name, max, launches, _HEARD_MS)]
+
+
+def measure_pause(portal: Portal) -> list[Figure]:
+    """Run this last: a pause notifies everyone, and has every project's quota written again."""
+    with Crowd(portal.url, inside(portal, "sign_in_readers", PAGES)) as crowd:
+        crowd.summary()
+        delays = [_hear_of_pause(portal, crowd, message) for message in ("New drivers.", "")]
+    name = f"{PAGES} open pages: the last page hears of a pause or its end, slowest"
+    return [Figure.of(name, max, delays, _HEARD_MS)]
+
+
+def _hear_of_launch(portal: Portal, crowd: Crowd) -> float:
+    """Milliseconds from the request to launch until every page has the new count of free GPUs."""
+
+    def await_free(count: int) -> float:
+        return crowd.heard_by_all(lambda summary: summary["parts"][f"free {WHOLE}"] == str(count))
+
+    time.sleep(_SETTLING)
+    free, start = int(crowd.summary()["parts"][f"free {WHOLE}"]), time.monotonic()
+    workload = portal.launch("heard", product=WHOLE)
+    heard_at = await_free(free - 1)
+    portal.release(workload)
+    await_free(free)
+    return (heard_at - start) * 1000
+
+
+def _hear_of_pause(portal: Portal, crowd: Crowd, message: str) -> float:
+    """The same from the request to pause the cluster or, with no message, to end its pause."""
+    start = time.monotonic()
+    portal.call("PATCH", "clusters/sandbox/", {"pause_message": message}, "operator")
+    heard_at = crowd.heard_by_all(lambda new: bool(new["outlooks"][WHOLE]["hold"]) == bool(message))
+    return (heard_at - start) * 1000
 
 
 def _at_rest(portal: Portal, what: str) -> list[Figure]:
@@ -86,9 +123,8 @@ def _launching(portal: Portal) -> Iterator[None]:
         while not enough.is_set():
             workload = portal.launch("churn", product=WHOLE)
             enough.wait(2)
-            portal.call("POST", f"workloads/{workload}/release/")
-            while portal.call("GET", f"workloads/{workload}/")["state"] != "released":
-                time.sleep(1)
+            portal.release(workload)
+            enough.wait(1)
 
     with ThreadPoolExecutor(1) as thread:
         done = thread.submit(churn)
