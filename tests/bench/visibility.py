@@ -15,7 +15,7 @@ from tests.bench.timing import p95, rest
 from tests.support.web import chromium
 
 WARM_UP, CHANGES = 2, 40
-TARGET_MS = 250
+TARGET_MS = 150
 
 _STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 _EXPECT = """selector => {

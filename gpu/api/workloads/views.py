@@ -4,10 +4,9 @@ from typing import Any
 import django_filters
 from django.core.validators import RegexValidator
 from django.db.models import QuerySet
-from django.http import HttpResponse
+from django.http import Http404, HttpResponse
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework.decorators import action
-from rest_framework.generics import get_object_or_404
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.reverse import reverse
@@ -29,6 +28,7 @@ from gpu.models.workloads.workloads import with_positions
 from gpu.rules.states import Role, State
 from gpu.rules.workloads.arrays import MAX_MEMBERS
 from gpu.selectors.scheduling.estimates import stored_estimate
+from gpu.selectors.workloads.details import workload_in_full
 from gpu.selectors.workloads.lists import MAX_SEARCH_LENGTH, search_workloads
 from gpu.selectors.workloads.previews import preview_launch
 from gpu.selectors.workloads.privacy import is_private_notebook, manifest_yaml_for, may_read_private
@@ -152,7 +152,8 @@ class Workloads(Resource[Workload]):
         """Show one workload: now or, with `wait`, at its next change."""
         given = request.query_params.dict()
         query = given and _WAIT_QUERY.run_validation(given)
-        workload = get_object_or_404(self.visible().only(*outputs.SERIALIZED_COLUMNS), pk=pk)
+        if (workload := workload_in_full(self.actor, pk, outputs.SERIALIZED_COLUMNS)) is None:
+            raise Http404
         response = self.show(workload)
         if query:
             version = response.data["version"]

@@ -48,9 +48,9 @@ def index(request: HttpRequest) -> HttpResponse:
 def overview(request: HttpRequest, slug: str) -> HttpResponse:
     actor, project = actor_of(request), find_project(request, slug)
     cards = cards_of(project, actor.user)
-    standalone = project.workloads.visible_to(actor).standalone()
-    workloads = with_positions(standalone.unfinished().listed()[: _SHOWN + 1])
-    finished = standalone.filter(state__in=FINISHED).listed()
+    standalone = project.workloads.visible_to(actor).standalone().listed()
+    workloads = with_positions(standalone.unfinished()[: _SHOWN + 1])
+    finished = standalone.filter(state__in=FINISHED)
     # Unfinished arrays, and any that ended lately, since that is what their owners come to see.
     lately = ~Q(outcome__in=FINISHED) | Q(ended_at__gt=timezone.now() - _LATELY)
     in_order = (

@@ -15,13 +15,13 @@ from django.views.decorators.http import require_safe
 from gpu.actions.workloads import apps, containers
 from gpu.models import Actor, Workload
 from gpu.rules.refusals import Forbidden, Refusal
-from gpu.rules.states import Kind
-from gpu.rules.workloads.apps import has_app
+from gpu.rules.states import Kind, Role
+from gpu.rules.workloads.apps import has_app, may_act_as_owner
 from gpu.web.common.context import actor_of, find_workload, in_project
 from gpu.web.common.refusals import forbidden_as_403
 
 
-def access_context(actor: Actor, workload: Workload) -> dict[str, Any]:
+def access_context(actor: Actor, workload: Workload, role: Role | None) -> dict[str, Any]:
     """Return the template context for the app and shell links that this person may use."""
     serves = has_app(workload.definition) and not workload.finished
     has_container = workload.is_active and workload.kind != Kind.VM
@@ -33,7 +33,8 @@ def access_context(actor: Actor, workload: Workload) -> dict[str, Any]:
         "endpoints": workload.endpoints.all() if workload.definition.endpoint else [],
         "route": apps.route_of(workload),
         "can_open": serves and apps.can_open(actor, workload),
-        "can_shell": has_container and containers.can_enter(actor, workload),
+        "can_shell": has_container
+        and may_act_as_owner(role, is_owner=actor.user == workload.owner),
     }
 
 

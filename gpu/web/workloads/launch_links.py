@@ -75,7 +75,7 @@ def follow(request: HttpRequest, slug: str, name: str) -> HttpResponse:
         "own_hours": limited_hours_of(project, actor.user.pk),
     }
     if workload and workload.state == State.RUNNING:
-        context |= access_context(actor, workload)
+        context |= access_context(actor, workload, context["role"])
         is_openable = context["app_url"] and context["can_open"]
         if wants_open and is_openable and "HX-Request" in request.headers:
             return HttpResponse(

@@ -36,7 +36,10 @@ _ATTEMPTS = 20
 @login_required
 def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     workload = find_workload(request, pk)
-    context = _context(request, workload) | access_context(actor_of(request), workload)
+    if workload.owner_id == request.user.pk:
+        workload.is_flagged = False  # Its owner has just been let in, so no query is needed.
+    context = _context(request, workload)
+    context |= access_context(actor_of(request), workload, context["role"])
     context["can_manage"] = workload.is_managed_by(actor_of(request), context["role"])
     context["is_private"] = is_private_notebook(actor_of(request), workload)
     context["upload"] = upload_for(actor_of(request), workload)

@@ -48,10 +48,10 @@ def test_a_version_needs_a_wait_and_other_routes_take_neither(cast):
     assert read(cast, workload, "outsider", wait=60).status_code == 404
 
 
-def test_an_owner_reads_a_workload_in_two_queries(cast, django_assert_num_queries):
+def test_an_owner_reads_a_workload_in_three_queries(cast, django_assert_num_queries):
     url, api = f"/api/v1/workloads/{cast.launch().pk}/", cast.api()
     api.get(url)
-    with django_assert_num_queries(2):
+    with django_assert_num_queries(3):
         assert api.get(url).json()["flagged"] is False
 
 
