@@ -1,6 +1,7 @@
 """Diagnose a run whose objects are being deleted, but do not go away."""
 
-from gpu.rules.diagnosis.snapshots import RunSnapshot, node_is_lost
+from gpu.rules.diagnosis.lost_nodes import is_unreachable
+from gpu.rules.diagnosis.snapshots import RunSnapshot
 from gpu.rules.kube.objects import dig, each, is_deleting, is_terminal, name_of, seconds_since
 from gpu.rules.quota.namespace_snapshots import address_of
 from gpu.rules.states import Reason, State, Status
@@ -19,7 +20,7 @@ _DELETION_TIMEOUT = 30
 def diagnose_cleanup(snapshot: RunSnapshot) -> Status | None:
     """Return what blocks the deletion, or None while it proceeds normally."""
     for pod in snapshot.pods:
-        if node_is_lost(pod) and not is_terminal(pod):
+        if is_unreachable(pod, snapshot):
             return Status(
                 State.RELEASING,
                 Reason.NODE_UNREACHABLE,

@@ -10,7 +10,7 @@ from gpu.rules.diagnosis.root import (
     permission_failure,
     why_root_is_refused,
 )
-from gpu.rules.diagnosis.snapshots import Diagnosis, RunSnapshot, pending
+from gpu.rules.diagnosis.snapshots import Diagnosis, RunSnapshot, is_marked_not_ready, pending
 from gpu.rules.kube.objects import (
     Obj,
     condition,
@@ -134,7 +134,8 @@ def diagnose_container(pod: Obj, snapshot: RunSnapshot) -> Diagnosis:
     elif last_exit(pod) and not _has_recovered(container, snapshot.now):
         return _crashing(pod, snapshot)
     is_ready = condition_is_true(pod, "Ready") or (has_sidecars(pod) and container.get("ready"))
-    if is_ready or dig(container, "state", "terminated"):
+    # The node controller's mark says nothing about the container. `lost_nodes` decides on it.
+    if is_ready or is_marked_not_ready(pod) or dig(container, "state", "terminated"):
         return Diagnosis(Status(State.RUNNING, Reason.READY, "It is running."))
     port = dig(_main_container(each(pod, "spec", "containers")), "ports", 0, "containerPort")
     if _has_stopped_answering(pod, snapshot):

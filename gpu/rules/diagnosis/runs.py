@@ -1,31 +1,27 @@
 """The entry point of diagnosis: do a run's pods exist, do they have nodes, are they running?"""
 
+from dataclasses import replace
+
 from gpu.rules.diagnosis.admission import diagnose_claim, diagnose_refusal
 from gpu.rules.diagnosis.allocation import diagnose_allocation
 from gpu.rules.diagnosis.containers import diagnose_container, retrying
 from gpu.rules.diagnosis.evictions import explain_eviction
 from gpu.rules.diagnosis.gangs import diagnose_gate, with_placement_notice
+from gpu.rules.diagnosis.lost_nodes import is_unreachable, may_become_unreachable
 from gpu.rules.diagnosis.machines import diagnose_machine
 from gpu.rules.diagnosis.queues import diagnose_queue
 from gpu.rules.diagnosis.scheduling import diagnose_scheduling
-from gpu.rules.diagnosis.snapshots import (
-    AWAITING_SCHEDULER,
-    Diagnosis,
-    RunSnapshot,
-    node_is_lost,
-    pending,
-)
+from gpu.rules.diagnosis.secrets import diagnose_secret
+from gpu.rules.diagnosis.snapshots import AWAITING_SCHEDULER, Diagnosis, RunSnapshot, pending
 from gpu.rules.kube.activation import service_account_of
 from gpu.rules.kube.objects import (
     Obj,
     condition,
-    condition_is_true,
     created,
     dig,
     is_deleting,
     is_terminal,
     seconds_since,
-    uid_of,
 )
 from gpu.rules.states import HOLDING, TROUBLED, Kind, Reason, State
 
@@ -36,7 +32,7 @@ _ACTIVATION_SECONDS = 15
 def diagnose(snapshot: RunSnapshot) -> Diagnosis:
     """Diagnose a run that is not over. For a job, call `job_outcome` first to check that."""
     for pod in snapshot.pods:
-        if not is_terminal(pod) and _is_unreachable(pod, snapshot):
+        if is_unreachable(pod, snapshot):
             return pending(
                 Reason.NODE_UNREACHABLE,
                 "The machine that runs this has stopped answering, so nobody can tell whether it "
@@ -44,6 +40,11 @@ def diagnose(snapshot: RunSnapshot) -> Diagnosis:
                 "told; it carries on if the machine comes back.",
                 f"Node {pod['spec']['nodeName']} is not ready.",
             )
+    in_doubt = any(may_become_unreachable(pod, snapshot) for pod in snapshot.pods)
+    return replace(_diagnose_reachable(snapshot), needs_recheck=in_doubt)
+
+
+def _diagnose_reachable(snapshot: RunSnapshot) -> Diagnosis:
     if snapshot.definition.kind == Kind.VM:
         return diagnose_machine(snapshot)
     if queued := diagnose_queue(snapshot):
@@ -76,20 +77,12 @@ def _diagnose_pod(pod: Obj, snapshot: RunSnapshot) -> Diagnosis:
         return (
             diagnose_allocation(pod, snapshot)
             or diagnose_gate(pod)
+            or diagnose_secret(pod, snapshot)
             or diagnose_container(pod, snapshot)
         )
     if _has_terminating_pod(snapshot):
         return _replaced(snapshot)
     return diagnose_claim(pod, snapshot) or diagnose_scheduling(pod, snapshot) or AWAITING_SCHEDULER
-
-
-def _is_unreachable(pod: Obj, snapshot: RunSnapshot) -> bool:
-    # A pod that was not ready when its node was lost shows only the event.
-    warnings = snapshot.events.get(uid_of(pod), ())
-    latest = max(warnings, key=lambda event: event.get("lastTimestamp") or "", default={})
-    return node_is_lost(pod) or (
-        not condition_is_true(pod, "Ready") and latest.get("reason") == "NodeNotReady"
-    )
 
 
 def _has_terminating_pod(snapshot: RunSnapshot) -> bool:

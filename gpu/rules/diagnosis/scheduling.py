@@ -12,8 +12,10 @@ _NO_ROOM = re.compile(r"Insufficient (cpu|memory|ephemeral-storage)|Too many pod
 _NO_VOLUME = re.compile(r"persistentvolumeclaim|persistent volume|volume node affinity", re.I)
 #: Volcano's message when it cannot place a whole gang, whatever the cause.
 _NO_GANG = re.compile(r"tasks in gang unschedulable|pod group is not ready")
-#: The scheduler got to the pod before it had seen the pod's claim.
-_TOO_EARLY = re.compile(r"ResourceClaim not created yet|resourceclaim.* not found", re.IGNORECASE)
+#: The scheduler has not seen the pod's claim yet, or the one that will replace a deleted claim.
+_TOO_EARLY = re.compile(
+    r"ResourceClaim not created yet|resourceclaim.* (not found|is being deleted)", re.IGNORECASE
+)
 
 #: Seconds after which a scheduler that has not reported on a pod is assumed not to be running.
 _SCHEDULER_TIMEOUT = 60

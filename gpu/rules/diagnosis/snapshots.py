@@ -108,6 +108,8 @@ class Diagnosis:
     #: What is wrong, without the message's advice. The warning of a stop quotes this. Empty if
     #: the whole message can be quoted.
     cause: str = ""
+    #: The diagnosis can change as time passes, even if the run's objects do not.
+    needs_recheck: bool = False
 
 
 def pending(
@@ -120,12 +122,18 @@ AWAITING_SCHEDULER = pending(Reason.STARTING, "The cluster is finding a machine 
 
 
 def node_is_lost(pod: Obj) -> bool:
-    """Return True if the pod's node is unreachable, without needing permission to read nodes.
+    """Return True if the pod's node has missed its heartbeats. This needs no right to read nodes.
 
-    Only the node controller marks a pod as not ready while its containers are ready.
+    The node may be back in a moment. Use `lost_nodes.is_unreachable` for what users are told.
     """
+    is_evicted = condition(pod, "DisruptionTarget").get("reason") == "DeletionByTaintManager"
+    return is_marked_not_ready(pod) or is_evicted
+
+
+def is_marked_not_ready(pod: Obj) -> bool:
+    """Only the node controller marks a pod as not ready while its containers are ready."""
     return (
         condition(pod, "Ready").get("status") == "False"
         and condition(pod, "ContainersReady").get("status") == "True"
         and not dig(pod, "spec", "readinessGates")
-    ) or condition(pod, "DisruptionTarget").get("reason") == "DeletionByTaintManager"
+    )

@@ -4,6 +4,7 @@ import pytest
 
 from gpu.rules.catalog.products import Capacity
 from gpu.rules.diagnosis import diagnose, diagnose_cleanup
+from gpu.rules.diagnosis.snapshots import PodHistory
 from tests.support.data.builders import SLICE_KEY
 from tests.support.data.run_snapshots import TEMPLATE, ago, obj, pod, run_snapshot
 
@@ -44,7 +45,70 @@ def aged(seconds):
     return {"name": "pod", "uid": "pod", "creationTimestamp": ago(seconds)}
 
 
+def marked(seconds_ago):
+    """A running pod that the node controller has marked as not ready."""
+    mark = {"type": "Ready", "status": "False", "lastTransitionTime": ago(seconds_ago)}
+    return pod("n", conditions=[mark, READY[1]], state={"running": {"startedAt": ago(900)}})
+
+
+def not_ready_for(seconds, **waiting):
+    unready = {"type": "ContainersReady", "status": "False", "lastTransitionTime": ago(seconds)}
+    return pod("n", conditions=[unready], state={"waiting": waiting})
+
+
+def warned(reason, seconds_ago, message=""):
+    return {"pod": [{"reason": reason, "lastTimestamp": ago(seconds_ago), "message": message}]}
+
+
+def unmounted(secret, seconds_ago, **parts):
+    events = warned("FailedMount", seconds_ago, f'SetUp failed: secret "{secret}" not found')
+    return run_snapshot(not_ready_for(40, reason="ContainerCreating"), events=events, **parts)
+
+
+NO_SECRET = {"reason": "CreateContainerConfigError", "message": 'secret "env-w-1" not found'}
+
 CASES = {
+    "an outage of the API server has just ended": (run_snapshot(marked(29)), "ready"),
+    "its node has not come back since": (run_snapshot(marked(30)), "node_unreachable"),
+    "its node is ready, and is slow to correct the pod": (
+        run_snapshot(marked(90), capacity=Capacity([8], [7], ["n"])),
+        "ready",
+    ),
+    "only other nodes are ready": (
+        run_snapshot(marked(90), capacity=Capacity([8], [8], ["other"])),
+        "node_unreachable",
+    ),
+    "an outage has just ended, while it was starting": (
+        run_snapshot(not_ready_for(90), events=warned("NodeNotReady", 5)),
+        "starting",
+    ),
+    "its node was lost while it was starting": (
+        run_snapshot(not_ready_for(90), events=warned("NodeNotReady", 40)),
+        "node_unreachable",
+    ),
+    "its kubelet has reported since an earlier outage": (
+        run_snapshot(not_ready_for(60), events=warned("NodeNotReady", 600)),
+        "starting",
+    ),
+    "its kubelet has not seen its Secret yet": (
+        run_snapshot(not_ready_for(3, **NO_SECRET)),
+        "starting",
+    ),
+    "its Secret was deleted": (run_snapshot(not_ready_for(10, **NO_SECRET)), "removed_outside"),
+    "a Secret of its upload was deleted": (unmounted("upload-1-part-0", 20), "removed_outside"),
+    "that Secret was missing once, and a download followed": (
+        unmounted("upload-1-part-0", 39),
+        "starting",
+    ),
+    "its first pod waits for its gate": (unmounted("root-w-1", 20), "starting"),
+    "the gate was deleted after an earlier pod had passed it": (
+        unmounted("root-w-1", 20, history=PodHistory(started={"earlier": "0"})),
+        "removed_outside",
+    ),
+    "its claim was deleted, and is about to be replaced": (
+        run_snapshot(unschedulable('0/3 nodes are available: resourceclaim "c" is being deleted.')),
+        "starting",
+    ),
     "a claim over a quota that is really full": (
         run_snapshot(pod(claim=False), events=refused(OVER), namespace=[quota("1"), THEIR_CLAIM]),
         "blocked_by_quota",
@@ -139,6 +203,16 @@ CASES = {
 @pytest.mark.parametrize(("given", "reason"), CASES.values(), ids=CASES)
 def test_each_snapshot_is_diagnosed_with_the_expected_reason(given, reason):
     assert diagnose(given).status.reason == reason
+
+
+def test_a_running_pod_is_checked_again_only_while_its_node_is_in_doubt():
+    assert diagnose(run_snapshot(marked(1))).needs_recheck
+    assert not diagnose(run_snapshot(pod("n", conditions=READY))).needs_recheck
+
+
+@pytest.mark.parametrize(("seconds", "reason"), [(5, None), (60, "node_unreachable")])
+def test_a_release_blames_the_node_only_once_it_has_stayed_silent(seconds, reason):
+    assert getattr(diagnose_cleanup(run_snapshot(marked(seconds))), "reason", None) == reason
 
 
 @pytest.mark.parametrize(("used", "resets"), [("1", False), ("0", True)])
