@@ -21,14 +21,16 @@ class Scenario:
     def __init__(self, workload, monkeypatch):
         self.pk, self.writer, self._monkeypatch = workload.pk, LedgerWriter(), monkeypatch
         Run.objects.update(held_from=NOW - timedelta(seconds=100))
-        self.at(0)
+        self.at(0).restart()
 
-    def at(self, seconds, *, heartbeat=False):
+    def at(self, seconds):
         self._monkeypatch.setattr(timezone, "now", lambda: NOW - timedelta(seconds=seconds))
-        if heartbeat:
-            ClusterStatus.objects.update(observed_at=timezone.now())
         self.workload = Workload.objects.in_full().get(pk=self.pk)
         return self
+
+    def confirm(self, seconds, *pods):
+        """The cache has these pods, and is known to have been current at that time."""
+        return self.writer.confirm(NOW - timedelta(seconds=seconds), pods)
 
     def watch(self, *pods, departed=()):
         run = str(self.workload.run_id)
@@ -101,31 +103,74 @@ def test_a_launch_that_waits_for_a_node_takes_no_query(scenario, django_assert_n
         scenario.watch(pod(placed=None))
 
 
-def test_a_pod_that_vanished_unseen_ends_at_the_last_heartbeat_before_the_gap(scenario):
+def test_a_pod_that_vanished_unseen_ends_when_the_cache_was_last_known_to_be_current(scenario):
     scenario.at(95).watch(pod())
-    scenario.at(80, heartbeat=True)
-    # Two watchers in a row report on the cluster, and die before they look at this project.
+    scenario.confirm(80, pod())
+    # The watch has died, and the watcher has not noticed.
+    scenario.at(60).watch(pod())
+    ClusterStatus.objects.update(observed_at=timezone.now())
+    # Two watchers in a row list the pods, and die before they look at this project.
     for seconds in (30, 10):
         scenario.at(seconds).restart()
-        scenario.at(seconds, heartbeat=True)
+        scenario.confirm(seconds)
     scenario.at(0).watch()
     assert scenario.ledger() == [(100, 80, True)]
 
 
+def test_a_new_watcher_confirms_nothing_until_it_has_resumed(scenario):
+    scenario.watch(pod())
+    scenario.confirm(80, pod())
+    scenario.writer = LedgerWriter()
+    scenario.confirm(10)
+    scenario.read()
+    assert scenario.ledger() == [(100, 80, True)]
+
+
 def test_a_pod_that_is_seen_again_after_a_gap_was_there_all_along(scenario):
-    scenario.at(95, heartbeat=True).watch(pod())
+    scenario.at(95).watch(pod())
     scenario.at(50).restart()
     scenario.watch(pod())
-    scenario.at(20, heartbeat=True).at(0).restart()
+    scenario.confirm(20, pod())
+    scenario.at(0).restart()
     scenario.watch()
     assert scenario.ledger() == [(100, 20, True)]
 
 
-def test_the_heartbeat_does_not_extend_intervals_in_an_unwatched_namespace(scenario):
-    scenario.at(95).watch(pod())
-    scenario.at(80, heartbeat=True).writer.mark_unwatched(scenario.workload.project)
-    scenario.at(0, heartbeat=True).watch()
+def test_a_pod_in_a_cache_that_is_behind_is_no_proof_of_the_present(scenario):
+    scenario.at(50).watch(pod())
+    scenario.at(0).read()
+    assert scenario.ledger() == [(100, 100, True)]
+
+
+@pytest.mark.parametrize("cached", [[], [stopped(70)]], ids=["gone or unsynced", "ended"])
+def test_an_end_that_the_watcher_has_not_written_yet_is_not_passed(scenario, cached):
+    scenario.watch(pod())
+    assert scenario.confirm(80, pod()) == set()
+    assert scenario.confirm(60, *cached) == {scenario.workload.project.namespace}
+    scenario.confirm(40, *cached)
+    scenario.read()
     assert scenario.ledger() == [(100, 80, True)]
+
+
+def test_a_pod_is_confirmed_again_once_its_namespace_has_synced(scenario):
+    scenario.watch(pod())
+    scenario.confirm(80)
+    scenario.watch(pod())
+    scenario.confirm(40, pod())
+    scenario.read()
+    assert scenario.ledger() == [(100, 40, True)]
+
+
+@pytest.mark.parametrize(("current_at", "end"), [(60, (60, True)), (30, (40, False))])
+def test_a_grace_period_is_charged_in_full_only_if_the_pod_is_known_to_have_outlived_it(
+    scenario, current_at, end
+):
+    terminating = pod(deleted=70, state=running(90))
+    scenario.watch(terminating)
+    scenario.confirm(current_at, terminating)
+    scenario.watch(terminating)
+    scenario.read()
+    assert scenario.ledger() == [(100, *end)]
 
 
 @pytest.mark.parametrize(("last_read", "estimated"), [(1, False), (40, True)])
@@ -149,7 +194,7 @@ def test_a_reported_end_replaces_an_estimate_and_a_stale_pod_does_not_reopen_it(
 
 def test_a_read_that_began_before_a_pod_was_placed_does_not_end_its_interval(scenario):
     scenario.at(99).watch(pod())
-    scenario.at(98).read(pod(placed=None), took=3)
+    scenario.at(98).read(pod(placed=None), took=1.5)
     scenario.at(0).watch(departed=[stopped(70)])
     assert scenario.ledger() == [(100, 70, False)]
 
@@ -160,9 +205,10 @@ def test_a_slow_read_proves_that_a_pod_existed_only_when_the_read_began(scenario
     assert scenario.ledger() == [(100, 10, True)]
 
 
-def test_an_end_that_rests_on_a_heartbeat_is_an_estimate_however_recent(scenario):
+def test_an_end_that_rests_on_the_cache_is_an_estimate_however_recent(scenario):
     scenario.at(95).watch(pod())
-    scenario.at(1, heartbeat=True).at(0).read()
+    scenario.confirm(1, pod())
+    scenario.at(0).read()
     assert scenario.ledger() == [(100, 1, True)]
 
 

@@ -30,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 #: Seconds between checks for a change of configuration, and for timers that have expired.
 _TICK = 1
+#: Seconds between records of the time until which the pods are known to have existed.
+_CONFIRM_EVERY = 5
 #: The inventory is updated after this many seconds without a change, or at the next tick, so that
 #: workload states are recorded first.
 _INVENTORY_DELAY = 0.05
@@ -50,7 +52,7 @@ class ClusterWatcher:
         #: The cluster's missing types, as they were when the watches were last chosen.
         self._missing: list[str] | None = None
         self._namespaces: set[str] = set()
-        self._ticked_at = 0.0
+        self._ticked_at = self._confirm_at = 0.0
         self._projects: dict[str, Project] = {}
 
     def run(self, stop: threading.Event) -> None:
@@ -118,6 +120,11 @@ class ClusterWatcher:
         self._ticked_at = now = time.monotonic()
         self.workqueue.note_changes(self.informer.postponed_changes() & self._namespaces, now)
         self.workqueue.note_time(self._namespaces, now)
+        if now >= self._confirm_at:
+            self._confirm_at = now + _CONFIRM_EVERY
+            in_doubt = self.observer.ledger.confirm(*self.informer.pods())
+            self.observer.forget(in_doubt)
+            self.workqueue.note_changes(in_doubt, now)
 
     def _update_status(self) -> float:
         """Update the inventory and the heartbeat. Return the latest time for the next call."""
@@ -180,7 +187,6 @@ class ClusterWatcher:
 
     def _note_unwatched(self, project: Project) -> None:
         self.observer.forget([project.namespace])
-        self.observer.ledger.mark_unwatched(project)
         self._record_watch_error(project)
         self.workqueue.note_observed(project.namespace, time.monotonic(), pause=SOON - _TICK / 2)
 

@@ -1,25 +1,30 @@
-"""Updating the usage ledger from what the watcher and the workers observe of each run's pods."""
+"""Updating the usage ledger from what the watcher and the workers observe of each run's pods.
+
+If a pod's end is missed, its interval ends at the last time at which the pod is known to have
+existed. A cached pod is no proof of the present, since the watch may be dead or behind.
+"""
 
 from collections import defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Subquery
+from django.db.models import F, Subquery
 from django.db.models.functions import Greatest
 from django.utils import timezone
 
 from gpu.models import Budget, ClusterStatus, Hold, Project, Run, Workload
 from gpu.models.usage.ledger import HoldQuerySet
 from gpu.rules.diagnosis import RunSnapshot
-from gpu.rules.kube.objects import Obj
+from gpu.rules.kube.objects import Obj, is_terminal, uid_of
 from gpu.rules.kube.ownership import of_kind
 from gpu.rules.usage.ledger import HeldSpan, spans_in
 
 #: Kubernetes timestamps are whole seconds, so an end that is known this closely counts as exact.
 _CLOSE_ENOUGH = timedelta(seconds=2)
+_ROUNDING = timedelta(seconds=1)
 _REVISED = ["started_at", "ended_at", "is_estimated", "seen_at", "is_watched"]
 
 
@@ -28,8 +33,7 @@ class _Observation:
     workload: Workload
     run: Run
     spans: Sequence[HeldSpan]
-    #: True if observed by the watcher. Its heartbeat then confirms that the remaining pods still
-    #: exist.
+    #: True if observed by the watcher, which goes on to `confirm` that the remaining pods exist.
     is_watched: bool
     #: When a worker began its read. The read says nothing about pods that were placed later.
     read_at: datetime | None = None
@@ -41,6 +45,11 @@ class LedgerWriter:
     def __init__(self) -> None:
         self._written: dict[int, dict[UUID, Sequence[HeldSpan]]] = {}
         self._unwritten: list[_Observation] = []
+        #: The run of each pod whose interval was written as open, by the pod's UID.
+        self._watched: dict[str, UUID] = {}
+        self._cluster_id: int | None = None
+        #: The cache is known to have every change that was made before this time.
+        self._as_of = datetime.fromtimestamp(0, UTC)
 
     def note(
         self,
@@ -55,14 +64,15 @@ class LedgerWriter:
         `objects` and `departed` (the recently deleted pods) are keyed by run id. `unchanged` has
         the ids of the project's other runs.
         """
-        now, before = timezone.now(), self._written.get(project.pk, {})
+        before = self._written.get(project.pk, {})
         written = {run: spans for run, spans in before.items() if str(run) in unchanged}
         self._written[project.pk] = written
         for workload in workloads:
             run = workload.present_run
             own = objects.get(str(run.pk), [])
+            # A pod counts as having outlived a deadline only if the cache was current by then.
             snapshot = RunSnapshot(
-                now,
+                self._as_of,
                 own,
                 definition=run.definition,
                 history=run.history,
@@ -88,22 +98,41 @@ class LedgerWriter:
             _write_holds(written := [each for each in changed if each.run.pk in acquired])
         for each in written:
             self._written[each.workload.project_id][each.run.pk] = each.spans
+            self._watched |= {span.pod: each.run.pk for span in each.spans if span.end is None}
         return {each.run.pk for each in changed} - acquired
 
-    def mark_unwatched(self, project: Project) -> None:
-        """Stop counting the cluster's heartbeat as proof that this project's pods still exist."""
-        if self._written.pop(project.pk, None) is not None:
-            _mark_unwatched(Hold.objects.filter(project=project), project.cluster_id)
+    def confirm(self, as_of: datetime | None, pods: Iterable[Obj]) -> set[str]:
+        """Record that the pods of all watched intervals still existed at `as_of`.
+
+        `pods` are the cached ones, with every change made before `as_of`. An interval whose pod is
+        not among them stops being watched first. Return the namespaces of such intervals, which
+        have to be observed again.
+        """
+        if self._cluster_id is None or as_of is None or as_of <= self._as_of:
+            return set()
+        present = {uid_of(pod) for pod in pods if not is_terminal(pod)}
+        missing = {pod: self._watched.pop(pod) for pod in self._watched.keys() - present}
+        holds = Hold.objects.filter(run__in=missing.values(), pod_uid__in=missing)
+        unclosed = holds.filter(ended_at=None, is_watched=True)
+        if namespaces := dict(unclosed.values_list("project", "project__namespace")):
+            _mark_unwatched(holds, self._cluster_id)
+        for project_id in namespaces:
+            self._written.pop(project_id, None)
+        ClusterStatus.objects.filter(pk=self._cluster_id).update(pods_seen_at=as_of)
+        self._as_of = as_of
+        return set(namespaces.values())
 
     def resume(self, cluster_id: int) -> None:
-        """Call this before the first heartbeat after a gap, then observe every project again."""
+        """Call this once the cache has synced after a gap, then observe every project again."""
         _mark_unwatched(Hold.objects.filter(project__cluster=cluster_id), cluster_id)
+        self._cluster_id = cluster_id
         self._written.clear()
+        self._watched.clear()
 
 
 def _mark_unwatched(holds: HoldQuerySet, cluster_id: int) -> None:
-    heartbeat = ClusterStatus.objects.filter(pk=cluster_id).values("observed_at")
-    seen_at = Greatest("seen_at", Subquery(heartbeat))
+    pods_seen_at = ClusterStatus.objects.filter(pk=cluster_id).values("pods_seen_at")
+    seen_at = Greatest("seen_at", Subquery(pods_seen_at))
     holds.filter(ended_at=None, is_watched=True).update(is_watched=False, seen_at=seen_at)
 
 
@@ -132,25 +161,26 @@ def _write_holds(observations: Sequence[_Observation]) -> list[Hold]:
     """Write what differs from the ledger, and return all the intervals of these runs."""
     now = timezone.now()
     by_run: dict[UUID, dict[str, Hold]] = defaultdict(dict)
-    for hold in Hold.objects.filter(run__in=[each.run.pk for each in observations]):
-        by_run[hold.run_id][hold.pod_uid] = hold
+    last_seen: dict[str, datetime] = {}
+    # In one query, so that the cluster's time is from when the interval was still watched.
+    rows = Hold.objects.annotate(pods_seen_at=F("project__cluster__status__pods_seen_at"))
+    for row in rows.filter(run__in=[each.run.pk for each in observations]):
+        by_run[row.run_id][row.pod_uid] = row
+        confirmed_at = row.pods_seen_at if row.is_watched else None
+        last_seen[row.pod_uid] = max(filter(None, [row.started_at, row.seen_at, confirmed_at]))
     stored = {hold.pk: _revisable(hold) for run in by_run.values() for hold in run.values()}
 
     for observation in observations:
-        project = observation.workload.project
         holds, spans = by_run[observation.run.pk], {span.pod: span for span in observation.spans}
         for pod in spans.keys() - holds.keys():
             holds[pod] = Hold.of_pod(observation.workload, observation.run, pod, spans[pod].start)
         for pod, hold in holds.items():
             if pod in spans:
-                _apply_span(
-                    hold, spans[pod], observation.read_at or now, is_watched=observation.is_watched
-                )
-            elif hold.ended_at is None and hold.seen_at <= (observation.read_at or hold.seen_at):
-                heartbeat = project.cluster.status.observed_at if hold.is_watched else None
-                hold.ended_at = max(filter(None, [hold.started_at, hold.seen_at, heartbeat]))
+                _apply_span(hold, spans[pod], observation.read_at)
+            elif hold.ended_at is None and not _is_newer(hold, observation.read_at):
+                hold.ended_at = last_seen[pod]
                 # The watcher's cache may just be behind, so its end is an estimate, which can be
-                # revised. For the same reason, a heartbeat can be later than the pod's real end.
+                # revised.
                 hold.is_estimated = observation.is_watched or now - hold.seen_at > _CLOSE_ENOUGH
 
     every = [hold for run in by_run.values() for hold in run.values()]
@@ -172,8 +202,13 @@ def _review_limits(projects: set[Project], changed: Sequence[Hold]) -> None:
             project.memberships.filter(user__in=members).update(review_at=now)
 
 
-def _apply_span(hold: Hold, span: HeldSpan, now: datetime, *, is_watched: bool) -> None:
-    """Apply an observed span to a ledger entry.
+def _is_newer(hold: Hold, read_at: datetime | None) -> bool:
+    """Return True if the pod may have been placed, or was seen, after a worker's read began."""
+    return read_at is not None and read_at < max(hold.seen_at, hold.started_at + _ROUNDING)
+
+
+def _apply_span(hold: Hold, span: HeldSpan, read_at: datetime | None) -> None:
+    """Apply a span that a worker read at `read_at`, or else that the watcher has in its cache.
 
     An observation replaces an estimated end. An exact end can only move earlier.
     """
@@ -182,8 +217,10 @@ def _apply_span(hold: Hold, span: HeldSpan, now: datetime, *, is_watched: bool) 
     ends = [span.end, None if hold.is_estimated else hold.ended_at]
     end = min(filter(None, ends), default=None)
     hold.ended_at, hold.is_estimated = end and max(end, hold.started_at), False
-    if end is None and not (is_watched and hold.is_watched):
-        hold.seen_at, hold.is_watched = max(now, hold.seen_at), is_watched or hold.is_watched
+    if end is None:
+        # A worker never writes the mark back, because the watcher may just have removed it.
+        hold.is_watched = read_at is None
+        hold.seen_at = max(hold.seen_at, read_at or hold.seen_at)
 
 
 def _revisable(hold: Hold) -> list[object]:

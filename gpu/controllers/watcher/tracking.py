@@ -105,7 +105,8 @@ def track(workload: Workload, run: Run, snapshot: RunSnapshot, reminders: TaskDe
     if diagnosis.status.reason in IN_CLUSTER_QUEUE and run.scheduling["local_queue"]:
         reminders.send(enqueue.ask_queue, workload.project_id, every=5)
     next_route_check = _track_route(workload, run, snapshot, reminders)
-    if not is_recorded or workload.state != State.RUNNING or drifted or unsealed or unread:
+    is_settled = is_recorded and workload.state == State.RUNNING and not diagnosis.needs_recheck
+    if not is_settled or drifted or unsealed or unread:
         return SOON
     return time_left(snapshot) if is_job else next_route_check
 

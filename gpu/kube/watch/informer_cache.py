@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Collection, Iterable
+from datetime import datetime
 
 from gpu.kube.client import Kube
 from gpu.kube.watch.client import WatchClient
@@ -91,6 +92,12 @@ class InformerCache:
         neither.
         """
         return [pod for watch in self._watches_for(namespace) for pod in watch.departed(namespace)]
+
+    def pods(self) -> tuple[datetime | None, list[Obj]]:
+        """Return a time, and the synced namespaces' pods with all changes up to that time."""
+        watches = [own["Pod"] for own in self._watches.values() if "Pod" in own]
+        as_of = min((watch.as_of for watch in watches), default=None)
+        return as_of, [pod for watch in watches if watch.synced for pod in watch.objects()]
 
     def hardware(self) -> Hardware | None:
         """Return the cluster's hardware, or None unless all of its watches are synced.

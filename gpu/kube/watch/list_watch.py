@@ -9,6 +9,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextlib import aclosing
 
+from django.utils import timezone
+
 from gpu.kube.errors import ClusterError
 from gpu.kube.watch.client import WatchClient
 from gpu.kube.watch.trimming import trim
@@ -19,6 +21,10 @@ logger = logging.getLogger(__name__)
 
 #: The server ends each watch after about this long. A longer silence means a dead connection.
 WATCH_SECONDS = 30
+#: The watch of a whole cluster's pods is shorter, because each end of it advances `as_of`.
+_POD_WATCH_SECONDS = 3
+#: A watch that stays open for this many seconds has had time to deliver all earlier changes.
+_DELIVERY_SECONDS = 2
 #: Seconds for which a deleted pod is remembered. Its last state says when it released its GPU.
 _DELETED_POD_TTL = 30
 
@@ -36,6 +42,9 @@ class ListWatch:
         #: True while the cached objects are current. Otherwise `error` gives the cause, if known.
         self.synced = False
         self.error = ""
+        #: While `synced`, the objects include every change that was made before this time. A quiet
+        #: connection may be dead, so only a list, or a watch that the server ends, advances it.
+        self.as_of = timezone.now()
         #: Incremented after each change to the cached objects that has any urgency.
         self.revision = 0
         self._client, self._on_change = client, on_change
@@ -100,6 +109,7 @@ class ListWatch:
         def add(item: Obj) -> None:
             listed[item["metadata"].get("namespace", "")][uid_of(item)] = trim(self.type_name, item)
 
+        self.as_of = timezone.now()
         version = await self._client.list(self.type_name, self.scope, add)
         with self._lock:
             touched = {self.scope, *self._objects, *listed}
@@ -114,15 +124,24 @@ class ListWatch:
         try:
             async with asyncio.timeout(None) as self._watching:
                 while True:
-                    seconds = random.randint(WATCH_SECONDS * 2 // 3, WATCH_SECONDS)
-                    events = self._client.watch(self.type_name, self.scope, version, seconds)
-                    async with aclosing(events):
-                        async for event in events:
-                            version = self._apply(event)
+                    version = await self._watch_once(version)
         except TimeoutError:
             raise ClusterError(0, "The cluster did not answer: the connection was cut.") from None
         finally:
             self._watching = None
+
+    async def _watch_once(self, version: str) -> str:
+        seconds = random.randint(WATCH_SECONDS * 2 // 3, WATCH_SECONDS)
+        if self.type_name == "Pod" and not self.scope:
+            seconds = _POD_WATCH_SECONDS
+        opened_at, opened = timezone.now(), time.monotonic()
+        events = self._client.watch(self.type_name, self.scope, version, seconds)
+        async with aclosing(events):
+            async for event in events:
+                version = self._apply(event)
+        if time.monotonic() - opened >= _DELIVERY_SECONDS:
+            self.as_of = opened_at
+        return version
 
     def _forget(self) -> None:
         while self._expiries and self._expiries[0][0] < time.monotonic():

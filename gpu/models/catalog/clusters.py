@@ -314,6 +314,8 @@ class ClusterStatus(models.Model):
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="status")
     observed_at = models.DateTimeField(null=True)
+    #: The pod of every open interval with `Hold.is_watched` is known to have existed at this time.
+    pods_seen_at = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
     #: The fields of a `Capacity`, by product slug. Empty where the portal may not see the hardware.
     capacity = models.JSONField(default=dict)

@@ -58,7 +58,7 @@ class Hold(models.Model):
     is_sample = models.BooleanField("sample data", default=False)
 
     #: The pod existed at `seen_at`. While `is_watched` is set, it also existed at the cluster's
-    #: last heartbeat, which saves updating the row of every pod.
+    #: `pods_seen_at`, which saves updating the row of every pod.
     seen_at = models.DateTimeField()
     is_watched = models.BooleanField(default=False)
 

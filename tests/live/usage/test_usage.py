@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from gpu.models import ClusterStatus
 from gpu.rules.kube.objects import condition, dig, moment
 from gpu.rules.usage.ledger import MAX_CHARGED_WAIT
 from tests.support.data.builders import SSH_KEY
@@ -82,7 +83,6 @@ def test_after_an_outage_a_vanished_pod_is_estimated_and_one_that_stayed_is_not_
     lab.run("staying")
     eventually(lambda: len(ledger(lab)) == 2)
     with sandbox.children["watcher"].stopped():
-        last_seen = moment(ok(lab.api.get(f"projects/{lab.slug}/"))["observed_at"])
         down = timezone.now()
         lab.kube.delete(lab.path("deployments", "vanishing"))
         eventually(lambda: len(lab.objects("pods")) == 1)
@@ -91,8 +91,28 @@ def test_after_an_outage_a_vanished_pod_is_estimated_and_one_that_stayed_is_not_
 
     (start, end, estimated), staying = ledger(lab)
     assert estimated
-    assert max(start, last_seen) <= end <= down
+    assert start <= end <= down
     assert staying == (placed(lab.pod()), None, False)
+
+
+@pytest.mark.slow
+def test_a_pod_that_goes_behind_a_silent_watch_is_charged_until_before_the_silence(
+    shaky_lab, proxy, orm
+):
+    lab = shaky_lab
+    lab.run()
+    ((start, _, _),) = eventually(lambda: ledger(lab))
+    confirmed = ClusterStatus.objects.filter(cluster__projects__slug=lab.slug)
+    eventually(confirmed.filter(pods_seen_at__gt=start).exists)
+    # The API server goes on answering everything else, so the watcher's heartbeat goes on too.
+    silence = proxy.hang("GET", r"^/api/v1/pods\?.*watch=true")
+    assert silence.arrived.wait(30)
+    silent_from = timezone.now()
+    lab.kube.delete(lab.path("pods", lab.pod()["metadata"]["name"]))
+
+    _, end, estimated = eventually(lambda: next((i for i in ledger(lab) if i[1]), None), 60)
+    assert estimated
+    assert start < end <= silent_from
 
 
 @pytest.mark.slow
