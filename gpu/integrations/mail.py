@@ -1,6 +1,7 @@
 """Plain-text mail, through the server that EMAIL_URL names."""
 
 import smtplib
+import ssl
 from contextlib import suppress
 from email.header import Header
 from urllib.parse import urlsplit
@@ -15,6 +16,12 @@ from gpu.models import Notice, User
 from gpu.rules.notifications.deliveries import Outage, Rejected, Undelivered, late_note
 from gpu.rules.notifications.notices import one_line
 
+#: The server wants STARTTLS or a login first. Some say so only once they are given a recipient.
+_LOGIN_REQUIRED = 530
+#: What happens if only one side starts with TLS, or if the server does not offer STARTTLS.
+_WRONG_KIND_OF_TLS = (ssl.SSLError, smtplib.SMTPNotSupportedError, smtplib.SMTPServerDisconnected)
+_UNUSABLE = "The mail server cannot be used:"
+
 
 def send(notice: Notice, user: User) -> None:
     if not settings.EMAIL_URL:
@@ -24,10 +31,12 @@ def send(notice: Notice, user: User) -> None:
         _open(connection)
         connection.send_messages([_compose(notice, user)])
     except (smtplib.SMTPRecipientsRefused, smtplib.SMTPDataError, ValueError) as error:
-        kind = Undelivered if 400 <= _reply(error)[0] < 500 else Rejected
+        if (code := _reply(error)[0]) == _LOGIN_REQUIRED:
+            raise _outage(error) from error
+        kind = Undelivered if 400 <= code < 500 else Rejected
         raise kind(f"The mail server did not take it: {_error_text(error)}") from error
     except OSError as error:
-        raise Outage(f"The mail server cannot be used: {_error_text(error)}") from error
+        raise _outage(error) from error
     finally:
         # A mail that the server accepted counts as sent, even if closing the connection fails.
         with suppress(OSError):
@@ -37,9 +46,29 @@ def send(notice: Notice, user: User) -> None:
 def _open(connection: BaseEmailBackend) -> None:
     try:
         connection.open()
+    except ssl.SSLCertVerificationError as error:
+        raise Outage(
+            f"{_UNUSABLE} Its certificate was refused: {error.verify_message.rstrip('.')}. "
+            "EMAIL_URL must use a name that is on the certificate. For a private certificate "
+            "authority, set SSL_CERT_FILE."
+        ) from error
+    except _WRONG_KIND_OF_TLS as error:
+        raise Outage(
+            f"{_UNUSABLE} {_error_text(error).rstrip('.')}. Check that EMAIL_URL fits the port: "
+            "smtp+tls:// for STARTTLS, usually on 587, or smtp+ssl:// for TLS, usually on 465."
+        ) from error
+    except UnicodeEncodeError:
+        # The error's own text would quote a character of the password.
+        raise Outage(
+            f"{_UNUSABLE} The user name and password in EMAIL_URL must be ASCII."
+        ) from None
     except (OSError, ValueError) as error:
-        # A bad certificate is a ValueError too, which `send` would blame on this message.
-        raise OSError(_error_text(error)) from error
+        # `send` would blame a ValueError on this message.
+        raise _outage(error) from error
+
+
+def _outage(error: Exception) -> Outage:
+    return Outage(f"{_UNUSABLE} {_error_text(error)}")
 
 
 def _compose(notice: Notice, user: User) -> EmailMessage:

@@ -26,8 +26,10 @@ class MailServer:
         self.hanging, self.hung = False, 0
         self._controller = None
 
-    def start(self):
-        self._controller = Controller(self, hostname="127.0.0.1", port=self.port)
+    def start(self, **options):
+        self._controller = Controller(
+            self, hostname="127.0.0.1", port=self.port, ready_timeout=30, **options
+        )
         self._controller.start()
 
     def stop(self):
