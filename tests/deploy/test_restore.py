@@ -10,12 +10,14 @@ import pytest
 from celery import Celery
 
 from gpu.clusterconfig import rbac
-from tests.support.lab import ok
+from tests.support.lab import Lab, client_for, ok
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
 MARKER = f"/apis/coordination.k8s.io/v1/namespaces/{rbac.NAMESPACE}/leases/{rbac.MARKER}"
+MARKER_ROLE = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{rbac.NAMESPACE}/roles/{rbac.MARKER}"
+HELD = "SELECT FROM gpu_restore WHERE accepted_at IS NULL"
 #: A mail that is unsent in the backup, and is sent after the backup was taken.
 _OLD_MAIL = """
     WITH notice AS (
@@ -42,14 +44,15 @@ def down(site, *names):
         yield
 
 
-def await_marks(site, count=2, hurry=False):
+def await_marks(site, count=2, hurry=False, cluster="sandbox"):
     """With `hurry`, trigger each mark instead of waiting for beat's interval."""
+    counter = "SELECT count FROM gpu_marker JOIN gpu_cluster ON id = cluster_id WHERE slug = %s"
     with Celery(broker=site.redis(), set_as_current=False, fixups=[]) as queue:
         for _ in range(count):
-            before = sql(site, "SELECT count FROM gpu_marker")
+            before = eventually(lambda: sql(site, counter, cluster))
             if hurry:
                 queue.send_task("gpu.check_for_restore")
-            eventually(lambda b=before: sql(site, "SELECT count FROM gpu_marker") > b, 60)
+            eventually(lambda b=before: sql(site, counter, cluster) > b, 60)
 
 
 class Dump:
@@ -149,8 +152,7 @@ def test_restoring_an_old_backup_does_no_harm_on_the_cluster(backup, apart, own_
     taken.restore()
 
     # Nobody has asked for the report yet.
-    held = "SELECT FROM gpu_restore WHERE accepted_at IS NULL"
-    eventually(lambda: sql(apart, held) is not None, 90)
+    eventually(lambda: sql(apart, HELD) is not None, 90)
     eventually(lambda: lab.api.get("projects/").status_code == 401)
     old_token = lab.api.headers["Authorization"]
     for client, who in ((lab.api, "tenant"), (lab.operator, "operator")):
@@ -183,20 +185,102 @@ def test_restoring_an_old_backup_does_no_harm_on_the_cluster(backup, apart, own_
     assert names == ["kept", "newer", "since", "started"]
     assert on_cluster(lab).keys() >= truth.keys()
     assert len(lab.objects("persistentvolumeclaims")) == 1
-    assert (sql(apart, delivery, mail), sql(apart, held)) == (("dropped", 0), None)
+    assert (sql(apart, delivery, mail), sql(apart, HELD)) == (("dropped", 0), None)
     lab.kube.delete(lab.path("deployments", "newer"))
 
 
-def test_without_the_right_to_a_marker_it_works_and_tells_the_operator(apart, own_lab):
-    role = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{rbac.NAMESPACE}/roles/{rbac.MARKER}"
-    rules = own_lab.kube.get(role)["rules"]
+@contextmanager
+def without_the_managed_marker(kube):
+    rules = kube.get(MARKER_ROLE)["rules"]
+    kube.patch(MARKER_ROLE, {"rules": []})
+    try:
+        yield
+    finally:
+        kube.patch(MARKER_ROLE, {"rules": rules})
 
+
+def test_without_the_right_to_a_marker_it_works_and_tells_the_operator(apart, own_lab):
     def warned():
         attention = ok(own_lab.operator.get("overview/"))["attention"]
         return "no_marker" in [concern["code"] for concern in attention]
 
-    own_lab.kube.patch(role, {"rules": []})
-    eventually(warned)
-    own_lab.run()
-    own_lab.kube.patch(role, {"rules": rules})
+    with without_the_managed_marker(own_lab.kube):
+        eventually(warned)
+        own_lab.run()
     eventually(lambda: not warned())
+
+
+@pytest.fixture
+def external_lab(apart):
+    """A project in external mode. The cluster's oldest project is archived, and closed to it."""
+    demo, plane = apart.portal(), apart.cluster()
+    kube, slugs = plane.api, {"slug": "external-slice", "cluster": "platform"}
+    for name in ("org-old", "org-new"):
+        kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    for obj in rbac.external_rbac(["org-new"]):
+        kube.create(obj)
+    with client_for(demo, "operator") as operator:
+        cluster = {
+            "slug": "platform",
+            "name": "Platform",
+            "quota_mode": "external",
+            "access": "stored",
+            "server": plane.server,
+            "ca_certificate": plane.ca_file.read_text(),
+            "credentials": kube.token_for("org-new", rbac.NAME),
+        }
+        ok(operator.post("clusters/", json=cluster), 201)
+        model = ok(operator.get("products/v100-shared-8g/"))
+        copied = ("name", "backend", "good_for", "gpu_model", "memory_mib", "compute_percent")
+        product = {name: model[name] for name in (*copied, "settings")} | slugs
+        key = ok(operator.post("products/", json=product), 201)["quota_key"]
+        old = {"slug": "org-old", "name": "Old", "namespace": "org-old", "cluster": "platform"}
+        ok(operator.post("projects/", json=old), 201)
+        ok(operator.post("projects/org-old/archive/"))
+    lab = Lab(demo, kube, "org-new", slugs["slug"], cluster="platform", namespace="org-new")
+    lab.add("ResourceQuota", "platform", {"hard": {key: "3"}})
+    eventually(lambda: lab.line()["limit"] == 3)
+    yield lab
+    lab.clear_away()
+    # Otherwise the portal would go on watching and marking it during later tests.
+    sql(
+        apart, "UPDATE gpu_cluster SET sealed_credentials = '' WHERE slug = 'platform' RETURNING id"
+    )
+
+
+def test_in_external_mode_a_projects_namespace_gives_a_snapshot_away(apart, external_lab, tmp_path):
+    lab = external_lab
+    with without_the_managed_marker(lab.kube):
+        kept, released = lab.launch("kept"), lab.launch("released")
+        for workload in (kept, released):
+            lab.until(workload, "running")
+        taken = Snapshot(apart, tmp_path)
+        eventually(lambda: lab.api.get("projects/").is_success)
+        lab.until(lab.act(released, "release"), "released", timeout=60)
+        lab.run("newer")
+        await_marks(apart, hurry=True, cluster="platform")
+        truth = on_cluster(lab)
+
+        taken.restore()
+
+        eventually(lambda: sql(apart, HELD) is not None, 90)
+    eventually(lambda: lab.operator.get("projects/").status_code == 401)
+    lab.operator.headers["Authorization"] = f"Bearer {token_by_password(lab.demo, 'operator')}"
+    report = ok(lab.operator.get("restore/"))
+    assert report["evidence"].startswith("Cluster platform has heard of a later moment")
+    assert [
+        (d["code"], d["name"]) for d in report["differences"] if d["cluster"] == "platform"
+    ] == [
+        ("unreadable", "org-old"),
+        ("gone", "released"),
+        ("newer", "Deployment/newer"),
+    ]
+
+    ok(lab.operator.post("restore/accept/", json={"digest": report["digest"], "keep_tokens": True}))
+
+    lab.until(released, "stopped", "restored")
+    await_marks(apart, hurry=True, cluster="platform")
+    assert (on_cluster(lab), lab.get(kept)["state"], sql(apart, HELD)) == (truth, "running", None)
+    # The workload that the backup lacks still uses the platform's quota.
+    eventually(lambda: lab.line()["free"] == 1)
+    lab.run("since")

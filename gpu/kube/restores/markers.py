@@ -163,4 +163,6 @@ def _marker_namespace(cluster: Cluster) -> str:
     """Return the marker's namespace, or "" for an external cluster that has no project."""
     if cluster.quota_mode == QuotaMode.MANAGED:
         return rbac.NAMESPACE
-    return cluster.projects.order_by("pk").values_list("namespace", flat=True).first() or ""
+    # The platform may delete an archived project's namespace, or take the portal's rights there.
+    projects = cluster.projects.order_by(F("archived_at").desc(nulls_first=True), "pk")
+    return projects.values_list("namespace", flat=True).first() or ""
