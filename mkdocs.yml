@@ -87,6 +87,7 @@ nav:
       - Install:
           - operating/install.md
           - operating/compose.md
+          - operating/proxy.md
       - Set up:
           - operating/clusters.md
           - operating/doctor.md

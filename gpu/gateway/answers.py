@@ -82,5 +82,5 @@ async def refuse(
     return await call.answer(status, headers, page.encode())
 
 
-async def redirect(call: Call, url: str, headers: RawHeaders = ()) -> None:
-    await call.answer(302, [*_PRIVATE, (b"location", url.encode()), *headers])
+async def redirect(call: Call, url: str, headers: RawHeaders = (), status: int = 302) -> None:
+    await call.answer(status, [*_PRIVATE, (b"location", url.encode()), *headers])

@@ -24,6 +24,12 @@ def _is_secure() -> bool:
     return str(settings.PORTAL_URL).startswith("https:")
 
 
+def needs_https(call: Call) -> bool:
+    """Return True if the portal's address is HTTPS, and the proxy got this call without TLS."""
+    scheme = call.headers.get("x-forwarded-proto", "").partition(",")[0].strip()
+    return _is_secure() and scheme in ("http", "ws")
+
+
 def cookie_name(purpose: str) -> str:
     """Return the cookie's name. The `__Host-` prefix stops other hosts from setting the cookie."""
     return f"{'__Host-' if _is_secure() else ''}{_COOKIE_PREFIX}{purpose}"
@@ -44,9 +50,18 @@ def headers_for_app(call: Call) -> CIMultiDict[str]:
         headers["Cookie"] = "; ".join(cookies)
     headers["X-Forwarded-Proto"] = "https" if _is_secure() else "http"
     headers["X-Forwarded-Host"] = call.headers["host"]
-    if client := call.scope.get("client"):
-        headers["X-Forwarded-For"] = client[0]
+    if address := _client_address(call):
+        headers["X-Forwarded-For"] = address
     return headers
+
+
+def _client_address(call: Call) -> str:
+    """Return the address that the first trusted proxy saw. A client can forge earlier ones."""
+    lines = call.headers.getall("x-forwarded-for", [])
+    hops = [hop.strip() for line in lines for hop in line.split(",")]
+    if 0 < (trusted := settings.ALLAUTH_TRUSTED_PROXY_COUNT) <= len(hops):
+        return str(hops[-trusted])
+    return str(peer[0]) if (peer := call.scope.get("client")) else ""
 
 
 def through_route(headers: CIMultiDict[str], own: str, host: str) -> None:

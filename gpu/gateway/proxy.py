@@ -93,8 +93,8 @@ class Proxy:
                 self._activity.note(workload.run_id)
 
         def relocate(url: str) -> str:
-            # Behind the cluster's gateway, an app may not know that its route is served over TLS.
-            for scheme in ("https", "http") if route else ():
+            # Many apps ignore X-Forwarded-Proto, and would send their callers to plain HTTP.
+            for scheme in ("https", "http") if route else ("http",):
                 url = headers.replace_origin(url, f"{scheme}://{passed['Host']}", own)
             return url
 

@@ -10,11 +10,13 @@ from django.conf import settings
 from django.db import InterfaceError, OperationalError
 from django.http.request import split_domain_port
 
+from gpu.actions.workloads.apps import origin_of
 from gpu.gateway.activity import Activity
-from gpu.gateway.answers import AppUnavailable, refuse
+from gpu.gateway.answers import AppUnavailable, redirect, refuse
 from gpu.gateway.calls import App, Call, Message, Receive, Send
 from gpu.gateway.files.browser import page_of, serve_download, serve_upload
 from gpu.gateway.files.sockets import serve_volume_copy, serve_workload_copy
+from gpu.gateway.headers import needs_https
 from gpu.gateway.proxy import Proxy
 from gpu.gateway.serving.endpoints import EndpointProxy
 from gpu.gateway.serving.services import Services
@@ -55,11 +57,14 @@ class Gateway:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         label = _label_in(scope)
-        if label is None and (route := _VOLUME.fullmatch(scope.get("path", ""))):
-            return await _serve_volume(Call(scope, receive, send), *route.groups())
-        if label is None and scope["type"] != "websocket":
+        volume = _VOLUME.fullmatch(scope.get("path", "")) if label is None else None
+        if label is None and not volume and scope["type"] != "websocket":
             return await self._portal(scope, receive, send)
         call = Call(scope, receive, send)
+        if needs_https(call):
+            return await _send_to_https(call, label)
+        if volume:
+            return await _serve_volume(call, *volume.groups())
         if label and HOST_LABEL.fullmatch(label):
             with suppress(OSError):
                 await _serve_or_refuse(call, None, self._endpoints.serve(call, label))
@@ -76,6 +81,14 @@ class Gateway:
         with suppress(OSError):
             await _serve_or_refuse(call, pk, serving)
         return None
+
+
+async def _send_to_https(call: Call, label: str | None) -> None:
+    """Django redirects the portal's own pages, but never sees the gateway's calls."""
+    origin = origin_of(label) if label else settings.PORTAL_URL
+    target = call.target if call.target.startswith("/") else "/"
+    with suppress(OSError):
+        await redirect(call, origin + target, status=308)
 
 
 async def _serve_volume(call: Call, slug: str, name: str, verb: str) -> None:

@@ -114,13 +114,14 @@ def test_settings_arrive_as_typed():
     ]
 
 
-def test_the_ingress_lets_in_any_upload_to_a_volume_or_an_app():
-    objects = render(appsDomain="example-apps.org")
-    portal, apps = (
-        objects[name]["metadata"]["annotations"]["nginx.ingress.kubernetes.io/proxy-body-size"]
-        for name in ("Ingress/gpu-portal", "Ingress/gpu-portal-apps")
-    )
-    assert portal == apps == "0"
+@pytest.mark.parametrize("name", ["gpu-portal", "gpu-portal-apps"])
+def test_the_ingress_lets_in_any_upload_and_waits_for_a_silent_stream(name):
+    given = render(appsDomain="example-apps.org")[f"Ingress/{name}"]["metadata"]["annotations"]
+    assert {key.partition("/")[2]: value for key, value in given.items()} == {
+        "proxy-body-size": "0",
+        "proxy-request-buffering": "off",
+        "proxy-read-timeout": "3600",
+    }
 
 
 def test_each_process_has_probes_and_only_those_that_call_a_cluster_have_a_token():

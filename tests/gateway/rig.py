@@ -32,14 +32,14 @@ class Loopback(httpx.HTTPTransport):
             url,
             headers=request.headers,
             stream=request.stream,
-            extensions=request.extensions,
+            extensions=request.extensions | {"sni_hostname": request.url.host},
         )
         return super().handle_request(sent)
 
 
-def client(url="", token=None):
+def client(url="", token=None, **options):
     headers = {"Authorization": f"Bearer {token}"} if token else {}
-    return httpx.Client(base_url=url, headers=headers, transport=Loopback(), timeout=30)
+    return httpx.Client(base_url=url, headers=headers, transport=Loopback(**options), timeout=30)
 
 
 def sign_in(browser, url, who, password):
@@ -48,13 +48,14 @@ def sign_in(browser, url, who, password):
     fields = dict(re.findall(r'<input type="hidden" name="(\w+)" value="([^"]*)"', form.text))
     fields = {name: value.replace("&amp;", "&") for name, value in fields.items()}
     fields |= {"login": who, "password": password}
-    return browser.post(form.url, data=fields, headers=PAGE, follow_redirects=True)
+    headers = PAGE | {"Referer": str(form.url)}
+    return browser.post(form.url, data=fields, headers=headers, follow_redirects=True)
 
 
 def open_socket(url, headers=(), **options):
     parts = urlsplit(url)
     connection = socket.create_connection((LOOPBACK, parts.port))
-    address = parts._replace(scheme="ws").geturl()
+    address = parts._replace(scheme=parts.scheme.replace("http", "ws")).geturl()
     return connect(address, sock=connection, additional_headers=headers, max_size=None, **options)
 
 
@@ -99,12 +100,12 @@ def upstream():
     return _serving(lambda port: [UPSTREAM, LOOPBACK, port], "/")
 
 
-def second_portal(environment):
+def second_portal(environment, **settings):
     """Another web process of a running portal."""
     return _serving(
         lambda port: ["-m", "portal", "web", "--port", port],
         "/readyz",
-        lambda url: environment | {"PORTAL_URL": url},
+        lambda url: environment | {"PORTAL_URL": url} | settings,
     )
 
 

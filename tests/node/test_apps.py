@@ -12,6 +12,7 @@ from gpu.kube.apps import kernels_busy
 from gpu.models import AuditEvent, Workload
 from tests.client.program import Program
 from tests.gateway import rig
+from tests.gateway.tls_proxy import second_portal_behind_tls
 from tests.support.lab import ok
 from tests.support.waiting import eventually
 
@@ -22,8 +23,19 @@ SERVE = ["python", "-c", rig.UPSTREAM.read_text(), "0.0.0.0", "8000"]
 @pytest.fixture(params=["port-forward", "direct"])
 def route(request, demo):
     rig.reach_pods_directly(demo["database_url"], request.param == "direct")
-    yield
+    yield request.param
     rig.reach_pods_directly(demo["database_url"], False)
+
+
+@pytest.fixture
+def portal_url(route, demo, sandbox, tmp_path, monkeypatch):
+    """A portal that reaches pods directly is in the cluster, and so it is behind a TLS proxy."""
+    if route == "port-forward":
+        yield demo["url"]
+        return
+    with second_portal_behind_tls(sandbox.environment(), tmp_path) as proxy:
+        monkeypatch.setenv("SSL_CERT_FILE", proxy.authority)
+        yield proxy.url
 
 
 def token_of(lab, who="tenant"):
@@ -36,9 +48,12 @@ def is_busy(notebook):
         return worker.submit(kernels_busy, workload).result()
 
 
-def test_jupyterlab_opens_and_runs_a_cell_and_a_terminal(lab, full_image, route, sign_in, orm):
-    notebook = lab.until(lab.launch(kind="notebook", image=full_image), "running", timeout=120)
-    page = sign_in("tenant")
+def test_jupyterlab_opens_and_runs_a_cell_and_a_terminal(lab, full_image, portal_url, sign_in, orm):
+    launched = lab.until(lab.launch(kind="notebook", image=full_image), "running", timeout=120)
+    with rig.client(portal_url, token_of(lab)) as api:
+        notebook = ok(api.get(f"/api/v1/workloads/{launched['id']}/"))
+    # Chromium does not read SSL_CERT_FILE.
+    page = sign_in("tenant", base_url=portal_url, ignore_https_errors=True)
     page.goto(f"/workloads/{notebook['id']}/")
     with page.context.expect_page() as opened:
         page.get_by_role("link", name="Open", exact=True).click()

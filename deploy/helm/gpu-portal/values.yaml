@@ -90,11 +90,13 @@ ingress:
   # The Secrets with the certificates. Empty leaves that to the controller's default.
   tlsSecret: ""
   appsTlsSecret: ""
-  # A file for a volume can have any size. The portal itself limits every other request.
+  # A file for a volume or an app can have any size, and the portal itself limits every other
+  # request. A log that is being followed, or an app's WebSocket, can be silent for long.
   annotations:
     nginx.ingress.kubernetes.io/proxy-body-size: "0"
     nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
-  # Uploads to notebooks have no size limit, and their WebSockets stay open.
+    nginx.ingress.kubernetes.io/proxy-read-timeout: "3600"
+  # For the apps' Ingress only. They take precedence over those above.
   appsAnnotations:
     nginx.ingress.kubernetes.io/proxy-body-size: "0"
     nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
