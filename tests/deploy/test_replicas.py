@@ -1,17 +1,10 @@
 """Several of each process, on a running portal."""
 
 import json
-import subprocess
-import sys
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 
-import httpx
 import pytest
 
-from portal.sandbox.processes.probes import http_probe
-from tests.deploy.chart import pods, render
-from tests.deploy.compose import PATH
-from tests.deploy.containers import running
 from tests.support.processes import frozen
 from tests.support.servers.watchers import Watchers
 from tests.support.waiting import eventually
@@ -68,44 +61,6 @@ def test_one_watcher_writes_and_another_takes_over_however_it_is_lost(apart, own
             own_lab.until(workload, "running")
             own_lab.until(own_lab.act(own_lab.run(f"after-{name}"), "release"), "released")
             assert (watchers.leaders(), writers()) == ([standby], {standby.name}), name
-
-
-def test_the_charts_processes_pass_its_probes_beside_other_replicas(apart, own_lab, tmp_path, port):
-    containers = {name: spec["containers"][0] for name, spec in pods(render()).items()}
-    url, token = f"http://127.0.0.1:{port}", "0123456789abcdef" * 2
-    local = {"0.0.0.0": "127.0.0.1", "8000": port}
-
-    def settings(name):
-        own = {"PATH": PATH, "ALIVE_FILE": str(tmp_path / name), "METRICS_TOKEN": token}
-        return apart.environment() | own
-
-    def passes(name, probe):
-        if "httpGet" in containers[name][probe]:
-            return http_probe(url + containers[name][probe]["httpGet"]["path"])()
-        command = containers[name][probe]["exec"]["command"]
-        return subprocess.run(command, env=settings(name), capture_output=True).returncode == 0
-
-    with ExitStack() as replicas:
-        for name in ("web", "worker", "beat", "watcher"):
-            assert not passes(name, "readinessProbe"), name
-            argv = [
-                sys.executable,
-                "-m",
-                "portal",
-                *(local.get(a, a) for a in containers[name]["args"]),
-            ]
-            replicas.enter_context(running(argv, env=settings(name), cwd=tmp_path))
-        for name in ("web", "worker", "beat", "watcher"):
-            eventually(lambda name=name: passes(name, "readinessProbe"), 120)
-            assert passes(name, "livenessProbe"), name
-
-        for workload in [own_lab.launch(f"twice-{n}") for n in range(3)]:
-            own_lab.until(workload, "running")
-        scraped = httpx.get(f"{url}/metrics", headers={"Authorization": f"Bearer {token}"}).text
-
-    assert len(own_lab.objects("pods")) == 3
-    assert 'gpu_portal_units_used{product="v100-shared-8g"} 3.0' in scraped
-    assert 'gpu_portal_background_silence_seconds{cluster="sandbox"}' in scraped
 
 
 def test_a_requests_id_follows_it_into_the_worker(apart, own_lab):

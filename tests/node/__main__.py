@@ -11,7 +11,7 @@ from pathlib import Path
 
 from portal.sandbox import download, packages
 from portal.sandbox.real_node.requirements import missing_requirement
-from tests.node import network
+from tests.node import network, portal_image
 
 #: What the tests need beyond what the node does.
 DEBIAN_PACKAGES = {
@@ -52,6 +52,7 @@ def main():
         return
     # Done beforehand, because the namespace has no network access.
     download.main([package.spec for package in packages.PACKAGES])
+    portal_image.download_wheels()
     # A proxy would be out of reach, and would be asked for the pods' addresses.
     environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
     pytest = [sys.executable, "-m", "pytest", "-o", "testpaths=tests/node"]

@@ -9,12 +9,11 @@ from pathlib import Path
 import pytest
 
 from gpu.models import Cluster
-from portal.sandbox.real_node.node import PATH as NODE_PATH
 from portal.sandbox.stack import Sandbox
 from tests.browser.conftest import browser, sign_in  # noqa: F401
 from tests.node import images, network
 from tests.node.git_server import ServedRepository
-from tests.node.lab import GPU, GPU_LABELS, GPUS, WHOLE, NodeLab
+from tests.node.lab import WHOLE, NodeLab, add_gpus
 from tests.support.plugins.live import add_product
 
 collect_ignore_glob = [] if network.is_entered() else ["*"]
@@ -41,10 +40,7 @@ def node(sandbox):
         started = sandbox.real_node()
         portal.result()
     network.join_the_pods(started)
-    # With no device plugin, a kubelet counts these GPUs and hands a container nothing.
-    api, gpus = sandbox.cluster().api, {GPU: str(GPUS)}
-    api.patch(NODE_PATH, {"metadata": {"labels": GPU_LABELS}})
-    api.patch(f"{NODE_PATH}/status", {"status": {"capacity": gpus, "allocatable": gpus}})
+    add_gpus(sandbox.cluster().api)
     return started
 
 

@@ -7,6 +7,7 @@ from gpu.backends.base import RenderContext
 from gpu.rules.catalog.products import ProductSpec, Scheduling
 from gpu.rules.kube.ownership import NAME_LABEL, RunIdentity
 from portal.sandbox.real_node.configuration import LABEL
+from portal.sandbox.real_node.node import PATH as NODE_PATH
 from tests.support.data.builders import definition
 from tests.support.lab import Lab
 from tests.support.waiting import eventually
@@ -28,6 +29,13 @@ WHOLE = ProductSpec(
 )
 
 _numbers = itertools.count(1)
+
+
+def add_gpus(api):
+    """With no device plugin, a kubelet counts these GPUs and hands a container nothing."""
+    gpus = {GPU: str(GPUS)}
+    api.patch(NODE_PATH, {"metadata": {"labels": GPU_LABELS}})
+    api.patch(f"{NODE_PATH}/status", {"status": {"capacity": gpus, "allocatable": gpus}})
 
 
 def _name(pod):

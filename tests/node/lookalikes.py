@@ -53,9 +53,13 @@ exec "$@"
 """
 
 
+def interpreter_files():
+    """Python with its standard library, the C library and `sh`."""
+    return {p: file for p, file in jupyterlab_files().items() if not _NOT_FOR_PYTHON.fullmatch(p)}
+
+
 def _python_files():
-    files = jupyterlab_files().items()
-    return busybox_files() | {p: file for p, file in files if not _NOT_FOR_PYTHON.fullmatch(p)}
+    return busybox_files() | interpreter_files()
 
 
 def _like_pytorch(name, packages):

@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+from contextlib import contextmanager
 
 from portal.sandbox.real_node.configuration import BRIDGE
 
@@ -26,6 +27,17 @@ ENTER = ["unshare", "--net", "sh", "-ec", _SET_UP, "sh"]
 
 def is_entered():
     return _LINK in dict(socket.if_nameindex()).values()
+
+
+@contextmanager
+def address(ip):
+    """Give this namespace one more address, at which pods can reach a test's server."""
+    assert is_entered()
+    subprocess.run(["ip", "address", "add", f"{ip}/32", "dev", _LINK], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["ip", "address", "delete", f"{ip}/32", "dev", _LINK], check=True)
 
 
 def join_the_pods(node):
