@@ -40,11 +40,28 @@ class Answer:
         return self.body["code"] if isinstance(self.body, dict) else str(self.status)
 
 
+class _RoundRobin(httpx.HTTPTransport):
+    """Sends each request to the next web process, as a load balancer does."""
+
+    def __init__(self, ports: Sequence[int]) -> None:
+        super().__init__()
+        self._ports = itertools.cycle(ports)
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        request.url = request.url.copy_with(port=next(self._ports))
+        return super().handle_request(request)
+
+
 class Api:
-    def __init__(self, url: str, users: dict[str, dict[str, str]]) -> None:
+    def __init__(self, url: str, users: dict[str, dict[str, str]], ports: Sequence[int]) -> None:
         self.url, self._users = url, users
         # A request that timed out could still take effect later, so the timeout is long.
-        self._http = httpx.Client(base_url=f"{url}/api/v1/", timeout=_PATIENCE, trust_env=False)
+        self._http = httpx.Client(
+            base_url=f"{url}/api/v1/",
+            timeout=_PATIENCE,
+            trust_env=False,
+            transport=_RoundRobin(ports),
+        )
         # Several users share this client.
         self._http.cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
         self._sessions: dict[str, str] = {}

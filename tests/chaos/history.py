@@ -12,6 +12,8 @@ HOLDING = {"pending", "running", "releasing"}
 USES_NOTHING = {*FINISHED, "stopped", "queued"}
 #: Seconds from the portal's look at a calendar until it has written down what it decided.
 DECIDING = 2
+#: The kind of the fault that an upgrade from 0.1.0 is recorded as.
+UPGRADE = "upgrade"
 
 
 class Between(NamedTuple):
@@ -358,6 +360,10 @@ class History:
 
     def things_of(self, name: str, *kinds: str) -> list[ObjectRecord]:
         return [thing for thing in self.where("things", name=name) if thing.kind in kinds]
+
+    @property
+    def was_upgraded(self) -> bool:
+        return bool(self.where("faults", kind=UPGRADE))
 
     def role_of(self, order: LaunchOrder) -> str:
         return self.projects.get(order.project, Project(order.project)).role

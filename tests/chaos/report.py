@@ -4,19 +4,20 @@ from collections import Counter, defaultdict
 
 from tests.chaos.checks.strays import strays
 from tests.chaos.coverage import exercised, missed
-from tests.chaos.faults import FAULTS
 from tests.chaos.history import NEVER, USES_NOTHING, History
 
 
 def harmless(history: History) -> list[str]:
     """Return the kinds of fault that never had an effect."""
-    return [k for k in FAULTS if not any(f.bites for f in history.faults if f.kind == k)]
+    return sorted({f.kind for f in history.faults} - {f.kind for f in history.faults if f.bites})
 
 
 def omissions(history: History) -> list[str]:
     """Return what the run was meant to try, and did not."""
     faults = [f"{kind}: this fault never bit" for kind in harmless(history)]
-    return faults + [f"{feature}: this never happened" for feature in missed(history)]
+    # The clients of an upgrade keep to what the old version offers.
+    features = [] if history.was_upgraded else missed(history)
+    return faults + [f"{feature}: this never happened" for feature in features]
 
 
 class Summary:

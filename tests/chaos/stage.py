@@ -1,15 +1,18 @@
 """A sandbox whose portal reaches its cluster through a fault proxy. Many seeds can share one."""
 
+import os
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from gpu.clusterconfig import rbac
 from portal.sandbox.nodes import fleet, hardware
 from portal.sandbox.nodes.gpus.cards import plugin_labels
 from portal.sandbox.processes.ports import LOOPBACK
+from portal.sandbox.services import portal_processes
 from portal.sandbox.services.crds import install_crds, minimal_crd
 from portal.sandbox.services.kubeapi import KubeApi
 from portal.sandbox.stack import Sandbox
@@ -21,6 +24,7 @@ from tests.support.servers.proxy import FaultProxy
 
 CLUSTER = "clusters/sandbox/"
 CLUSTER_TIMEOUT = 5
+WEBS = ("web", "second-web")
 WORKERS = ("worker", "second-worker")
 
 
@@ -37,6 +41,19 @@ class Stage:
 class _Sandbox(Sandbox):
     #: No check depends on Prometheus, and it takes processor time.
     is_measured = False
+    #: Where the portal's processes get their code, if not from this checkout.
+    source: Path | None = None
+
+    def _migrate(self) -> None:
+        if self.source is None:
+            super()._migrate()
+        else:
+            # The database that the sandbox has ready is of this checkout's version.
+            self.context.supervisor.run(portal_processes.migrate(self._django_environment()))
+
+    def _django_environment(self) -> dict[str, str]:
+        paths = self.source and os.pathsep.join(map(str, [self.source, self.source / "client"]))
+        return super()._django_environment() | ({"PYTHONPATH": paths} if paths else {})
 
     def environment(self) -> dict[str, str]:
         unlimited = {"RATE_LIMIT_READS": "0", "RATE_LIMIT_WRITES": "0"}
@@ -44,19 +61,22 @@ class _Sandbox(Sandbox):
 
 
 @contextmanager
-def stage_in(directory: Path) -> Iterator[Stage]:
+def stage_in(directory: Path, source: Path | None = None) -> Iterator[Stage]:
     # The witness reads etcd, where objects would otherwise be protocol buffers.
     options = ["--storage-media-type=application/json"]
     with ExitStack() as stack:
         sandbox = stack.enter_context(_Sandbox(directory, durable=False, apiserver_options=options))
+        sandbox.source = source
         demo, kube = sandbox.portal(samples=False), sandbox.cluster().api
+        ports = [urlsplit(demo["url"]).port, sandbox.context.ports.reserve()]
+        web, worker, *_ = portal_processes.servers(sandbox.environment(), LOOPBACK, ports[1])
         sandbox.context.supervisor.start(
-            replace(sandbox.children[WORKERS[0]].service, name=WORKERS[1])
+            replace(web, name=WEBS[1]), replace(worker, name=WORKERS[1])
         )
         _add_hardware(kube)
         install_crds(kube, minimal_crd("kueue.x-k8s.io", "v1beta2", "Workload", "workloads"))
         proxy = stack.enter_context(FaultProxy(sandbox.cluster()))
-        api = stack.enter_context(closing(Api(demo["url"], demo["users"])))
+        api = stack.enter_context(closing(Api(demo["url"], demo["users"], ports)))
         connection = {
             "server": proxy.url,
             "ca_certificate": proxy.ca_file.read_text(),

@@ -2,7 +2,9 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from random import Random
 from threading import Event, Lock
 
@@ -28,17 +30,24 @@ class Storm:
         self._over = Event()
         self._work: list[Future[None]] = []
 
-    def run(self, planner: Planner, seed: int, operations: int, clients: int) -> None:
+    def run(
+        self, planner: Planner, seed: int, operations: int, clients: int, kinds: Sequence[str]
+    ) -> None:
         """Go on for this many operations, and until every kind of fault has had an effect."""
         size = min(max(operations // 16, _SMALLEST_ROUND), _LARGEST_ROUND)
+        with self.clients_at_work(planner, clients):
+            for number, pair in enumerate(planner.faults(kinds)):
+                is_enough = self._done() >= operations and number >= len(kinds) / 2
+                if is_enough and not (pair := self._harmless(kinds)[:2]):
+                    break
+                self._play(pair, size, f"{seed} {number}")
+
+    @contextmanager
+    def clients_at_work(self, planner: Planner, clients: int) -> Iterator[None]:
         with ThreadPoolExecutor(clients) as pool:
             self._work = [pool.submit(self._keep_working, planner) for _ in range(clients)]
             try:
-                for number, pair in enumerate(planner.faults(list(FAULTS))):
-                    is_enough = self._done() >= operations and number >= len(FAULTS) / 2
-                    if is_enough and not (pair := self._harmless()[:2]):
-                        break
-                    self._play(pair, size, f"{seed} {number}")
+                yield
             finally:
                 self._over.set()
         for each in self._work:
@@ -55,19 +64,19 @@ class Storm:
             return None if self._over.wait(max(self._next_at - now, 0)) else planner.operation()
 
     def _play(self, faults: list[str], size: int, seed: str) -> None:
-        self._await_operations(size // 3)
+        self.await_operations(size // 3)
         over = Event()
         with ThreadPoolExecutor(len(faults)) as pool:
             strikes = [pool.submit(self._strike, kind, seed, over) for kind in faults]
             try:
-                self._await_operations(size)
+                self.await_operations(size)
             finally:
                 over.set()
             for each in strikes:
                 each.result()
         self._stage.proxy.clear()
 
-    def _await_operations(self, count: int) -> None:
+    def await_operations(self, count: int) -> None:
         wanted = self._done() + count
         while self._done() < wanted:
             for each in filter(Future.done, self._work):
@@ -86,7 +95,7 @@ class Storm:
         )
         self._history.faults.append(Fault(kind, began, time.time(), bites))
 
-    def _harmless(self) -> list[str]:
+    def _harmless(self, kinds: Sequence[str]) -> list[str]:
         faults = self._history.faults
         tries, bit = Counter(each.kind for each in faults), {f.kind for f in faults if f.bites}
-        return [kind for kind in FAULTS if kind not in bit and tries[kind] < _CHANCES]
+        return [kind for kind in kinds if kind not in bit and tries[kind] < _CHANCES]

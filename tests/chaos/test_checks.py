@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.chaos.cases import entitlement, ledger, lifecycle, tenants, waiting
+from tests.chaos.cases import entitlement, ledger, lifecycle, operators, tenants, waiting
 from tests.chaos.cases.stories import Story
 from tests.chaos.checks import GUARANTEES, RULES, check
 from tests.chaos.coverage import exercised, missed
@@ -10,7 +10,7 @@ from tests.chaos.history import Project
 from tests.chaos.plan import MIX, Planner
 from tests.chaos.sabotage import SABOTAGE
 
-TOPICS = (entitlement, ledger, lifecycle, tenants, waiting)
+TOPICS = (entitlement, ledger, lifecycle, operators, tenants, waiting)
 SOUND = {name: case for topic in TOPICS for name, case in topic.SOUND.items()}
 BROKEN = [case for topic in TOPICS for case in topic.BROKEN]
 

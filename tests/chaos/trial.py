@@ -14,7 +14,7 @@ from tests.chaos.actors import administrator
 from tests.chaos.actors.kueue import Kueue
 from tests.chaos.checks.losses import is_moving, left_waiting
 from tests.chaos.clients import Clients
-from tests.chaos.faults import BLINDING
+from tests.chaos.faults import BLINDING, FAULTS, SLOW
 from tests.chaos.history import NEVER, Change, Entry, History
 from tests.chaos.lives import seconds
 from tests.chaos.opening import use_every_feature
@@ -28,6 +28,8 @@ from tests.support.waiting import eventually
 PATIENCE = 180
 #: With fewer operations than this, chance alone may miss a feature.
 _ENOUGH_FOR_CHANCE = 2000
+#: With fewer operations than this, the slow faults are left out.
+_ENOUGH_FOR_SLOW = 500
 _FIRST_GRANT = 4
 _OBJECT = re.compile(r"/([a-z]+)/([^/?]+)(\?.*)?$")
 
@@ -52,14 +54,8 @@ class Trial:
             history.things, history.lasting = lives.things, lives.lasting
             self._open_projects()
             with self._attended():
-                if 0 < operations < _ENOUGH_FOR_CHANCE:
-                    use_every_feature(self.clients, history, self.name, PATIENCE)
                 if operations:
-                    planner = Planner(seed, history.projects.values())
-                    Storm(self.stage, self.clients, history, self.witness).run(
-                        planner, seed, operations, clients
-                    )
-                    self._end_storm(planner)
+                    self._work(seed, operations, clients)
                 _wait_for(self._is_at_rest, PATIENCE)
                 history.rested_at = time.time()
                 with ThreadPoolExecutor(len(sabotage) + 1) as pool:
@@ -69,10 +65,22 @@ class Trial:
                 _wait_for(self._is_cleared, PATIENCE)
             return self._collect()
 
+    def _work(self, seed: int, operations: int, clients: int) -> None:
+        if operations < _ENOUGH_FOR_CHANCE:
+            use_every_feature(self.clients, self.history, self.name, PATIENCE)
+        kinds = [kind for kind in FAULTS if operations >= _ENOUGH_FOR_SLOW or kind not in SLOW]
+        planner = Planner(seed, self.history.projects.values())
+        storm = Storm(self.stage, self.clients, self.history, self.witness)
+        storm.run(planner, seed, operations, clients, kinds)
+        self._end_storm(planner)
+
     def _open_projects(self) -> None:
         clients, kube, name = self.clients, self.stage.kube, self.name
-        clients.operator.open_department(name)
-        for slug, role in {"a": "lab", "b": "lab", "class": "class", "kueue": "kueue"}.items():
+        roles = {"a": "lab", "b": "lab", "kueue": "kueue"}
+        if not clients.operator.is_first_release:
+            clients.operator.open_department(name)
+            roles["class"] = "class"
+        for slug, role in roles.items():
             clients.open_project(f"{name}-{slug}", _FIRST_GRANT, role)
         external = f"{name}-external"
         administrator.open_namespace(kube, external)

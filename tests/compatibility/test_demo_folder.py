@@ -3,7 +3,6 @@
 import base64
 import json
 import os
-import subprocess
 import sys
 from contextlib import closing, contextmanager
 
@@ -12,7 +11,7 @@ import pytest
 
 from portal.sandbox.programs import cache_directory
 from portal.sandbox.services.kubeapi import KubeApi
-from tests.compatibility.releases import ROOT
+from tests.compatibility.releases import ROOT, unpack_first_release
 from tests.deploy.conftest import port  # noqa: F401
 from tests.deploy.containers import running
 from tests.support.lab import Lab, client_for, ok
@@ -21,7 +20,6 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
-RELEASE = "f6d86b1"
 PATIENCE = 240
 #: Each list, with the fields of its entries that the passing of time does not change.
 LISTS = {
@@ -42,11 +40,10 @@ LISTS = {
 
 @pytest.fixture
 def old_source(tmp_path):
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True).stdout
-    need(archive, f"It needs the commit {RELEASE}. Run `git fetch --unshallow`.")
-    (source := tmp_path / "source").mkdir()
-    subprocess.run(["tar", "--extract", "--directory", source], input=archive, check=True)
-    return source
+    try:
+        return unpack_first_release(tmp_path / "source")
+    except LookupError as error:
+        need(False, str(error))
 
 
 @contextmanager

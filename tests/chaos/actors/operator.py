@@ -43,6 +43,8 @@ class Operator:
         self.grants: dict[tuple[str, str], int] = {}
         self._granting: dict[tuple[str, str], threading.Lock] = {}
         self._department = ""
+        #: The portal is 0.1.0, which has no departments, cost centres or personal secrets.
+        self.is_first_release = False
 
     def open_department(self, slug: str) -> None:
         """The labs that are opened after this belong to it."""
@@ -58,10 +60,12 @@ class Operator:
         """Make it, with its members, their secrets and its grants. Return its namespace."""
         api, slug = self._api, project.slug
         body = {"slug": slug, "name": slug, "cluster": "sandbox", "grant_grace": GRACE}
-        body |= {"cost_centre": cost_centre_of(slug), "storage_allowance": "100Gi"}
-        body |= {"department": self._department or None} if project.role == "lab" else {}
+        body |= {"storage_allowance": "100Gi"}
+        if not self.is_first_release:
+            body |= {"cost_centre": cost_centre_of(slug)}
+            body |= {"department": self._department or None} if project.role == "lab" else {}
         made = api.must("POST", "projects/", body | _SETTINGS.get(project.role, {}) | settings)
-        for user in project.members:
+        for user in project.members[:1] if self.is_first_release else project.members:
             api.must("POST", f"projects/{slug}/members/", {"user": user, "role": "member"})
             secret = {"name": SECRET_NAME, "value": secret_of(slug, user)}
             api.must("POST", f"projects/{slug}/secrets/", secret, user=user)

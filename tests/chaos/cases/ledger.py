@@ -24,6 +24,8 @@ SOUND = {
     "an estimate from the start of an outage": Story()
     .booked(12, 26, estimated=True)
     .also(outages=[(30, 45), (44, 60)]),
+    "an estimate just before the end": Story().booked(12, 51.4, estimated=True),
+    "a rare proof in external mode": Story().within("external").booked(12, 13, estimated=True),
     "no interval for a life within an outage": Story().also(ledger=[], outages=[(11, 60)]),
     "a long wait to start is free": slice_job_let_start_late().booked(30, 51),
     "a long wait to be removed is free": job(SLICE).change("pod", exited_at=20).booked(12, 20),
@@ -49,7 +51,7 @@ BROKEN = [
     ("ledger", "ends", job().booked(12, 50)),
     ("ledger", "ends", Story().booked(12, 26).also(outages=[(30, 60)])),
     ("ledger", "ends", Story().booked(12, 26, estimated=True)),
-    ("ledger", "ends", Story().booked(12, 64, estimated=True).also(outages=[(30, 70)])),
+    ("ledger", "ends", Story().booked(12, 51.7, estimated=True).also(outages=[(30, 70)])),
     ("ledger", "starts", slice_job_let_start_late()),
     ("ledger", "ends", job(SLICE).change("pod", exited_at=20)),
     ("ledger", "starts", gang().booked(12, 49)),

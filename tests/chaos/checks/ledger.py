@@ -14,9 +14,9 @@ ROUNDING = 1
 CLOSE_ENOUGH = 2
 #: The longest wait for the portal that a job on a shared slice is still charged for.
 PROMPT = 5
-#: Two heartbeats. An estimated end may be this long before an outage began, or after the pod was
-#: deleted, because the watcher takes a while to notice that it has lost the cluster.
-LAST_SEEN = 10
+#: An estimated end may be this long before the outage began. The portal proves that a pod exists
+#: only every few seconds or, in external mode and after an upgrade, about once a minute.
+LAST_PROOF, LAST_RARE_PROOF = 20, 80
 
 Range = tuple[float, float]
 
@@ -44,9 +44,7 @@ def _fault_in(line: Interval, pod: ObjectRecord, history: History) -> str:
         return "is still open"
     starts, ends = _starts(pod, history), _ends(pod, history)
     if line.estimated:
-        ends = [
-            (_blind_since(first, history) - LAST_SEEN, last + LAST_SEEN) for first, last in ends
-        ]
+        ends = [_estimated_ends(min(first for first, _ in ends), pod, history)]
     for verb, booked, ranges in (("starts", line.start, starts), ("ends", line.end, ends)):
         is_empty = verb == "ends" and line.end == line.start >= min(first for first, _ in ends)
         if not is_empty and not any(first <= booked <= last for first, last in ranges):
@@ -85,6 +83,15 @@ def _ends(pod: ObjectRecord, history: History) -> list[Range]:
         return [exited, removed] if pod.deleted_at <= pod.over.latest else [exited]
     # A portal that cannot see the removal yet takes the wait for a long one.
     return [exited, removed] if pod.deleted_at - pod.exited_at <= PROMPT else [exited]
+
+
+def _estimated_ends(earliest_end: float, pod: ObjectRecord, history: History) -> Range:
+    """An estimate is never later than the pod's end, by any margin."""
+    is_rare = history.was_upgraded or history.role_of(history.orders[pod.name]) == "external"
+    first = _blind_since(earliest_end, history) - (LAST_RARE_PROOF if is_rare else LAST_PROOF)
+    if _waits_on_the_portal(pod, history):
+        return first, min(pod.over.latest, pod.exited_at + PROMPT + ROUNDING)
+    return first, pod.over.latest
 
 
 def _placed_together(pod: ObjectRecord, history: History) -> list[float]:

@@ -31,8 +31,12 @@ def doubled(history: History) -> Iterator[tuple[str, str]]:
             if one.run == other.run and one.rank != other.rank:
                 continue
             if max(one.switched_on, other.switched_on) < min(one.over, other.over):
-                # Kubernetes replaces an evicted pod without waiting for it to end.
-                if order.kind == "job" or not one.may_have_shown("evicted", other.came.latest):
+                # Kubernetes replaces an evicted or deleted pod without waiting for it to end.
+                is_replaced = one.may_have_shown("evicted", other.came.latest) or (
+                    history.calls_to(name, "delete pod")
+                    and one.may_have_shown("removed", other.came.latest)
+                )
+                if order.kind == "job" or not is_replaced:
                     yield name, f"ran in {one} and {other} at once"
             elif order.kind == "job" and one.run == other.run and not _was_preempted(one, history):
                 yield name, f"ran its command in {one} and again in {other}"

@@ -1,24 +1,18 @@
-"""The faults. Each is injected and then removed, and returns how often it had an effect."""
+"""Processes that die, stores that lose data, and requests that fail."""
 
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from functools import partial
-from random import Random
-from threading import Event
 
 import redis
 
-from portal.sandbox.services.kubeapi import KubeError
-from tests.chaos.clients import Clients
-from tests.chaos.history import Call, History
-from tests.chaos.stage import CLUSTER_TIMEOUT, WORKERS, Stage
-from tests.chaos.witness import Witness
+from portal.sandbox.services.controllers import NODE_GRACE_SECONDS
+from tests.chaos.faults.strike import PATIENCE, Strike
+from tests.chaos.stage import CLUSTER_TIMEOUT
+from tests.support.processes import frozen
 from tests.support.servers.proxy import Rule
 
-#: Seconds. On a crowded machine the API server and its controllers can take minutes.
-_RESTART_PATIENCE = 600
 #: The requests with which a worker creates, activates, reads and removes a run.
 _STEPS = [
     ("POST", "/(deployments|jobs)$"),
@@ -31,17 +25,6 @@ _STEPS = [
     ("GET", "/namespaces/.*/(deployments|jobs)"),
     ("GET", "/log$"),
 ]
-
-
-@dataclass(frozen=True)
-class Strike:
-    stage: Stage
-    clients: Clients
-    history: History
-    witness: Witness
-    random: Random
-    #: Set when the round's operations are done.
-    round_over: Event
 
 
 def kill(names: tuple[str, ...], longest_down: float, strike: Strike) -> int:
@@ -57,8 +40,16 @@ def kill(names: tuple[str, ...], longest_down: float, strike: Strike) -> int:
                 down.enter_context(child.stopped())
         time.sleep(random.uniform(0, longest_down))
     for child in children:
-        child.wait_until_ready(_RESTART_PATIENCE)
+        child.wait_until_ready(PATIENCE)
     return sum(child.pid != pid for child, pid in victims.items())
+
+
+def freeze_api_server(strike: Strike) -> int:
+    """For long enough that the node controller takes every node for lost."""
+    # The round's other fault may kill it.
+    with suppress(ProcessLookupError), frozen(strike.stage.sandbox.children["apiserver"].pid):
+        time.sleep(NODE_GRACE_SECONDS + 5)
+    return 1
 
 
 def flush_redis(strike: Strike) -> int:
@@ -107,26 +98,6 @@ def lose_replies(strike: Strike) -> int:
     return _meddle(strike.stage.proxy.lose_reply, strike)
 
 
-def delete_outside(strike: Strike) -> int:
-    """As someone with kubectl might, to two services."""
-    known = list(strike.clients.known.values())
-    services = [each for each in known if (each["kind"], each["state"]) == ("service", "running")]
-    deleted = 0
-    for each in strike.random.sample(services, min(2, len(services))):
-        path = "/apis/apps/v1/namespaces/{namespace}/deployments/{name}".format_map(each)
-        sent, status, attempts = time.time(), 200, 1
-        try:
-            strike.stage.kube.delete(path, propagationPolicy="Foreground")
-            deleted += 1
-        except KubeError as error:
-            # With no answer, it may have been deleted all the same.
-            status, attempts = error.status or 504, 1 if error.status else 2
-        strike.history.calls.append(
-            Call("delete", each["name"], sent, time.time(), status, attempts)
-        )
-    return deleted
-
-
 def _meddle(
     add_rule: Callable[..., Rule],
     strike: Strike,
@@ -149,26 +120,3 @@ def _meddle(
     for rule in rules:
         rule.release(forward)
     return sum(rule.hits for rule in rules)
-
-
-FAULTS: dict[str, Callable[[Strike], int]] = {
-    "kill workers": partial(kill, WORKERS, 4),
-    "kill beat": partial(kill, ("beat",), 4),
-    "kill web": partial(kill, ("web",), 0),
-    "kill watcher": partial(kill, ("watcher",), 4),
-    "flush Redis": flush_redis,
-    "restart Redis": partial(kill, ("redis",), 4),
-    "restart PostgreSQL": partial(kill, ("postgres",), 0),
-    "restart API server": partial(kill, ("apiserver",), 0),
-    "compact etcd": compact_etcd,
-    "delay": delay,
-    "hang": hang,
-    "429": throttle,
-    "lose replies": lose_replies,
-    "delete outside": delete_outside,
-}
-#: These can keep the watcher from seeing the cluster.
-BLINDING = {
-    *("kill watcher", "restart PostgreSQL", "restart API server"),
-    *("compact etcd", "hang", "429"),
-}
