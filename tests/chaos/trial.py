@@ -144,7 +144,8 @@ class Trial:
         entries = {w["name"]: Entry(0, w["state"], w["reason"]) for w in first}
         if (
             any(is_moving(history.orders[name], entry, history) for name, entry in entries.items())
-            or any(each["stops_at"] for each in first if each["kind"] != "job")
+            # A job's time limit, and the stop of a workload that cannot run, are far off.
+            or any(w["stops_at"] for w in first if w["kind"] != "job" and w["state"] != "pending")
             or any(left_waiting(entries, history, time.time()))
             or not (self._is_watched() and self._is_within())
         ):
