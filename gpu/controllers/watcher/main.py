@@ -23,7 +23,8 @@ logger = logging.getLogger(__name__)
 def watch_clusters(stop: threading.Event) -> None:
     _raise_open_file_limit()
     threads: dict[int, threading.Thread] = {}
-    threading.Thread(target=_lead_log_collector, args=(stop,), daemon=True).start()
+    collector = threading.Thread(target=_lead_log_collector, args=(stop,), daemon=True)
+    collector.start()
     while not stop.is_set():
         try:
             for cluster_id in Cluster.objects.values_list("pk", flat=True):
@@ -36,6 +37,8 @@ def watch_clusters(stop: threading.Event) -> None:
             logger.warning("The database is not answering: %s", error)
             connection.close()
         stop.wait(1)
+    # Let it save the lines that it has read. Its threads take no more work once Python is exiting.
+    collector.join(timeout=2)
 
 
 def _raise_open_file_limit() -> None:

@@ -186,14 +186,14 @@ class Observer:
     def _sort(
         self, project: Project, contents: NamespaceContents, runs: Mapping[str, Mapping[str, str]]
     ) -> ObjectsByRun:
-        labels, runs = contents.labelled.keys() - runs.keys(), dict(runs)
+        labels, known = contents.labelled.keys() - runs.keys(), dict(runs)
         if others := [run_id for label in labels if (run_id := as_run_id(label))]:
             # An ended run's own objects are confirmed deleted, and linger only in the cache. Any
             # other object with that run's labels is unmanaged.
             ended = Run.objects.filter(pk__in=others, project=project)
             for run_id, uids in ended.values_list("pk", "uids"):
-                runs[str(run_id)] = dict.fromkeys(ROOT_KINDS, "") | uids
-        return sort_by_run(contents.objects, self.installation, runs)
+                known[str(run_id)] = dict.fromkeys(ROOT_KINDS, "") | uids
+        return sort_by_run(contents.objects, self.installation, known)
 
     def _record_snapshot(self, project: Project, unmanaged: list[Obj], error: str) -> float:
         snapshot = take_snapshot(unmanaged, self.installation, self.catalog.unit_counters)
