@@ -1,8 +1,10 @@
 import json
+from functools import cache
 
 import jsonschema
 import pytest
 from django.core.management import call_command
+from django.test import Client
 
 from tests.support.data.departments import add_departments
 
@@ -18,6 +20,11 @@ def as_json_schema(node):
     return node
 
 
+@cache
+def schema_document():
+    return json.loads(Client().get("/api/v1/schema/").text, object_hook=as_json_schema)
+
+
 @pytest.mark.parametrize(
     "route",
     [
@@ -31,7 +38,7 @@ def test_answers_match_the_schema(cast, route):
     add_departments(cast)
     slug, who = ("science", "manager") if "departments" in route else ("lab", "tenant")
     url = route.format(slug=slug, id=cast.launch(command=["ls"]).pk)
-    document = json.loads(cast.api().get("/api/v1/schema/").text, object_hook=as_json_schema)
+    document = schema_document()
     schema = document["paths"][f"/api/v1/{route}"]["get"]["responses"]["200"]["content"]
     answer = cast.api(who).get(f"/api/v1/{url}").json()
 
