@@ -129,6 +129,7 @@ time.sleep(60)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared_slice", [False, True])
 @pytest.mark.parametrize(
     "script",

@@ -80,6 +80,7 @@ def test_a_new_card_is_discovered_and_confirmed(sign_in, kube):
         remove_node(kube, "b200")
 
 
+@pytest.mark.slow
 def test_a_price_is_saved_as_it_was_typed_or_not_at_all(new_lab, sign_in):
     lab, page = new_lab(), sign_in("operator")
     page.goto("/admin/gpu/price/add/")

@@ -70,6 +70,7 @@ def test_from_signing_in_to_seeing_the_quota_line_return(new_lab, sign_in):
     expect(page.locator("#entitlement")).to_contain_text("0 of 1 in use")
 
 
+@pytest.mark.slow
 def test_a_live_change_keeps_the_focus_and_a_half_filled_form(lab, sign_in):
     page = sign_in("tenant")
     launch_form(page, lab)
@@ -118,6 +119,7 @@ def test_keyboard_focus_survives_the_replacement_of_its_region(lab, sign_in):
     expect(page.get_by_role("link", name="Release")).to_be_focused()
 
 
+@pytest.mark.slow
 def test_launching_and_releasing_work_without_javascript(lab, sign_in):
     page = sign_in("tenant", java_script_enabled=False)
     launch_form(page, lab)

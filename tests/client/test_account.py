@@ -9,6 +9,7 @@ def token(demo):
     return demo["users"]["tenant"]["token"]
 
 
+@pytest.mark.slow
 def test_a_token_is_checked_kept_privately_used_and_forgotten(signed_out, demo, lab, token):
     assert "not valid" in signed_out("login", demo["url"], stdin="wrong\n", status=125).stderr
     assert not signed_out.stored.exists()

@@ -7,6 +7,7 @@ import pytest
 from tests.client.program import finish
 
 
+@pytest.mark.slow
 def test_wait_exits_as_the_first_job_that_failed(cli, lab):
     lab.launch("good", kind="job", command="true")
     lab.launch("bad", kind="job", command="exit 3")

@@ -35,6 +35,7 @@ def test_each_ending_has_its_status(code, reason, status):
     assert exit_status({"exit_code": code, "reason": reason}) == status
 
 
+@pytest.mark.slow
 def test_a_signal_during_the_launch_releases_what_it_made(cli, lab, relay):
     def signal_before_replying(reply):
         if reply.status_code == 201:

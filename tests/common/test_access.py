@@ -56,11 +56,13 @@ def test_each_page_allows_only_the_expected_roles(cast, ids):
         assert found == {route: expected[route] for route in routes}
 
 
+@pytest.mark.slow
 def test_each_api_route_allows_only_the_expected_roles(cast, ids):
     clients = [cast.api(who) for who in (*ROLES, *DEPARTMENT_ROLES)]
     assert access_table(cast, ids, API, clients) == with_managers(API, FOR_A_MANAGER)
 
 
+@pytest.mark.slow
 def test_a_private_project_hides_a_members_things_on_every_route(cast, ids):
     """A classmate finds nothing of `tenant`'s, and no page or list names it or them."""
     cast.project.workloads.standalone().filter(pk=ids["workload"]).update(name="thesis")

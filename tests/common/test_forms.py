@@ -118,6 +118,7 @@ def test_saving_a_product_does_not_end_a_pause_that_began_meanwhile(cast):
     assert Product.objects.get().pause_message == "New drivers."
 
 
+@pytest.mark.slow
 def test_every_admin_form_is_refused_once_any_of_its_values_has_changed(cast, ids):
     kinds = set()
     for row, page in editable_pages(cast.browser("root")):

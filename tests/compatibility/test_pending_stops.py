@@ -72,6 +72,7 @@ def warnings(workload):
     return list(notices.filter(raised_at__gt=DUMPED).values_list("title", flat=True))
 
 
+@pytest.mark.slow
 def test_each_pending_stop_keeps_its_time_and_an_ended_run_has_none(upgraded):
     pk, expires_at, _ = upgraded
     assert [
@@ -84,6 +85,7 @@ def test_each_pending_stop_keeps_its_time_and_an_ended_run_has_none(upgraded):
     assert ScheduledStop.objects.count() == 3
 
 
+@pytest.mark.slow
 def test_a_lease_is_warned_of_and_ends_when_it_would_have(upgraded, resync_at):
     pk, expires_at, warning_at = upgraded
     leased = Workload.objects.get(pk=pk)
@@ -93,6 +95,7 @@ def test_a_lease_is_warned_of_and_ends_when_it_would_have(upgraded, resync_at):
     assert Workload.objects.get(pk=pk).ending["reason"] == "lease_ended"
 
 
+@pytest.mark.slow
 def test_a_workload_that_was_crashing_is_warned_before_it_is_stopped(resync_at):
     (crasher,) = crashing.troubled_workloads()
     resync_at(DUMPED + timedelta(hours=1))
@@ -104,5 +107,6 @@ def test_a_workload_that_was_crashing_is_warned_before_it_is_stopped(resync_at):
     assert message.startswith("The image could not be downloaded. It was stopped after")
 
 
+@pytest.mark.slow
 def test_a_log_that_had_been_deleted_is_known_to_be(upgraded):
     assert Run.objects.get(log_deleted=True).log_tail == "The log is no longer kept.\n"

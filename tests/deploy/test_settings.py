@@ -36,6 +36,7 @@ def production(tmp_path_factory):
     }
 
 
+@pytest.mark.slow
 def test_djangos_deployment_check_finds_no_issues(production, tmp_path):
     checked = portal("manage", "check", "--deploy", settings=production, folder=tmp_path)
     assert (checked.stderr, checked.stdout) == (
@@ -44,6 +45,7 @@ def test_djangos_deployment_check_finds_no_issues(production, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_https_is_enforced_except_for_probes_and_the_policy_is_strict(production, tmp_path):
     shown = portal("manage", "shell", "-v0", "-c", _VISIT, settings=production, folder=tmp_path)
     plain, probe, docs, page = json.loads(shown.stdout)

@@ -18,6 +18,7 @@ def test_a_body_past_the_limit_is_refused(lab, chunked):
     assert (response.status_code, response.json()["code"]) == (413, "too_large")
 
 
+@pytest.mark.slow
 def test_more_streams_than_database_connections_all_hear_of_a_change(lab, demo):
     with httpx.Client(base_url=demo["url"], timeout=30) as browser, ExitStack() as stack:
         form = {"login": "tenant", "password": demo["users"]["tenant"]["password"]}

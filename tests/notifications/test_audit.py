@@ -23,6 +23,7 @@ def events(client, url=ROUTE, **query):
     return response.json()["results"]
 
 
+@pytest.mark.slow
 def test_every_route_that_writes_leaves_an_event(cast, ids):
     changes = {"PATCH /grants/{grant}/": {"count": 3}, "PATCH /projects/lab/": {"name": "New"}}
     doors = [

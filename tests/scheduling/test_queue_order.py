@@ -130,6 +130,7 @@ def test_use_is_the_last_week_within_entitlement_and_each_run_has_a_minimum(full
     assert (round(use["teammate"] / 3600), use["viewer"]) == (1, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_positions_the_forecast_and_admission_agree(full, seed):
     dice, members = random.Random(seed), ["tenant", "teammate", "lead"]

@@ -11,6 +11,7 @@ from tests.client.program import finish, run
 JOB = {"product": "roomy", "image": "nvidia/cuda:12.4.1"}
 
 
+@pytest.mark.slow
 def test_a_sweep_is_followed_listed_and_retried_by_its_name(cli):
     sweep = ("--name", "tune", "--sweep", "CODE=0,3", "--max-parallel", "2", "--wait")
     done = cli(*run(*sweep, "--", "echo run $ARRAY_INDEX; exit $CODE"), status=3)
@@ -28,6 +29,7 @@ def test_a_sweep_is_followed_listed_and_retried_by_its_name(cli):
     assert [each["name"] for each in cli.json("list", "--all")].count("tune-1") == 2
 
 
+@pytest.mark.slow
 def test_a_signal_releases_the_array_and_its_spec_launches_it_again(cli, client, tmp_path):
     waiter = cli.start(*run("--name", "many", "--array", "30", "--wait", "--", "sleep 600"))
     assert "many: 0 of 30 ended" in waiter.stderr.readline()

@@ -17,6 +17,7 @@ def refusal(client, **fields):
     return str(refused.value)
 
 
+@pytest.mark.slow
 def test_what_is_left_out_is_chosen_only_if_the_choice_is_clear(client, lab):
     offered = {"name": lab.slug, "image": "busybox:1", "kind": "job", "command": "echo ready"}
     lab.operator.post("ready-images/", json=offered | {"products": ["roomy"], "position": 0})

@@ -8,6 +8,7 @@ from tests.client.program import run
 JOB = {"product": "roomy", "image": "nvidia/cuda:12.4.1"}
 
 
+@pytest.mark.slow
 def test_prerequisites_are_given_as_objects_ids_or_the_newest_of_a_name(client, cli, lab):
     older = client.launch(**JOB, name="gate", command="sleep 600").release().wait()
     gate = client.launch(**JOB, name="gate", command="sleep 600")

@@ -189,6 +189,7 @@ def test_the_spec_of_each_kind_launches_the_same_again(cast, fields):
     assert spec_of(again.json(), launch_file_schema()) == first | {"name": "again"}
 
 
+@pytest.mark.slow
 def test_a_file_is_launched_written_back_and_launched_again(cli, client, lab, tmp_path):
     (file := tmp_path / "train.yaml").write_text(TRAIN)
     first = cli.json("run", "-f", file, "-e", "MODE=fast", "--retries", "2")

@@ -55,6 +55,7 @@ def test_all_the_demos_products_run_side_by_side_in_one_namespace(new_lab):
     assert lab.everything() == []
 
 
+@pytest.mark.slow
 def test_using_up_one_product_leaves_another_on_the_same_key_whole(new_lab):
     lab = new_lab("a100-80g", grant=2)
     lab.grant(1, "l4-24g")
@@ -67,6 +68,7 @@ def test_using_up_one_product_leaves_another_on_the_same_key_whole(new_lab):
     assert lab.quota()["spec"]["hard"]["requests.nvidia.com/gpu"] == "3"
 
 
+@pytest.mark.slow
 def test_a_whole_gpu_waits_rather_than_land_on_a_time_sliced_node_of_its_model(new_lab, kube):
     model = {"cfke.io/accelerator-name": "L4", "cfke.io/provider": "GCP"}
     sliced = model | {"nvidia.com/gpu.sharing-strategy": "time-slicing"}
@@ -86,6 +88,7 @@ def test_a_whole_gpu_waits_rather_than_land_on_a_time_sliced_node_of_its_model(n
         remove_node(kube, "l4-new")
 
 
+@pytest.mark.slow
 def test_packing_fills_one_node_and_fragmentation_is_named(new_lab):
     lab = new_lab("a100-80g", grant=12)
     eventually(lambda: free(lab)["a100-80g"] == 8)
@@ -102,6 +105,7 @@ def test_packing_fills_one_node_and_fragmentation_is_named(new_lab):
     assert lab.get(large)["reason"] == "waiting_for_gpu"
 
 
+@pytest.mark.slow
 def test_a_fraction_is_refused_by_a_stock_api_server_in_plain_words(new_lab, proxy, orm):
     fraction = product_spec_of(
         "cce_fraction", fraction="0.1", node_labels="a=b", card_memory_mib=24258

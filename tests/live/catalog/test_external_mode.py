@@ -64,6 +64,7 @@ def test_a_grant_can_only_lower_the_platforms_quota(tenant_of):
     assert (lab.line()["limit"], lab.line()["limited_by"]) == (2, "project")
 
 
+@pytest.mark.slow
 def test_with_no_quota_line_it_is_not_enabled_until_the_platform_adds_one(tenant_of):
     lab = tenant_of("org-three")
     eventually(lambda: lab.post("demo").json()["code"] == "quota_exceeded")
@@ -74,6 +75,7 @@ def test_with_no_quota_line_it_is_not_enabled_until_the_platform_adds_one(tenant
     lab.until(queued, "running")
 
 
+@pytest.mark.slow
 def test_one_namespaces_403_harms_no_other(tenant_of):
     closed = tenant_of("org-closed", project=1)
     eventually(lambda: ok(closed.api.get(f"projects/{closed.slug}/"))["stale"])

@@ -29,6 +29,7 @@ def old_cluster(demo, sandbox, live_database):
         yield plane.api
 
 
+@pytest.mark.slow
 def test_a_product_whose_api_is_missing_says_so_and_the_rest_do_not(old_cluster, new_lab, orm):
     machine = Product.objects.get(slug="v100-vm").spec
     add_product(Cluster.objects.get(slug="old"), machine, slug="vm-old")
@@ -49,6 +50,7 @@ def refuses(kube, namespace):
         return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("namespace", NAMESPACES[:2])
 def test_a_slice_is_refused_with_the_cause(old_cluster, new_lab, namespace):
     if namespace == "with-policy":

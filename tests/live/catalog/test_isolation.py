@@ -110,7 +110,8 @@ def test_the_account_cannot_reach_a_node_or_a_token_from_a_project(portal, lab):
     assert "may not ask for" in refusal(portal.create, secret, dry_run=True)
 
 
-@pytest.mark.parametrize("mode", ["managed", pytest.param("external", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["managed", "external"])
 def test_a_named_namespace_is_used_once_its_administrator_opts_in(new_lab, kube, mode):
     kube.create(namespace(name := f"named-{mode}"))
     lab = new_lab(namespace=name, quota_mode=mode)

@@ -56,6 +56,7 @@ def test_a_volumes_files_say_what_works_without_exec_and_start_no_pod(lab, tmp_p
     assert (refused.value.code, lab.everything()) == ("exec_denied", [])
 
 
+@pytest.mark.slow
 def test_jobs_secrets_uploads_volumes_and_logs_need_no_right_that_the_role_lacks(
     lab, platform, orm
 ):
@@ -130,6 +131,7 @@ def test_a_create_that_arrives_after_the_job_has_finished_runs_nothing(lab, plat
     eventually(lambda: lab.everything() == [])
 
 
+@pytest.mark.slow
 def test_a_job_that_is_deleted_before_its_activation_is_not_made_again(lab, platform):
     activation = platform.proxy.hold("POST", "/serviceaccounts")
     job = lab.launch(kind="job", command="echo done")
@@ -142,6 +144,7 @@ def test_a_job_that_is_deleted_before_its_activation_is_not_made_again(lab, plat
     eventually(lambda: job_accounts(lab) == [])
 
 
+@pytest.mark.slow
 def test_the_restore_marker_is_kept_in_a_config_map(lab, platform, orm):
     lab.run(product="dc-slice")
     cluster = Cluster.objects.get(slug=platform.slug)

@@ -29,6 +29,7 @@ def concerns(lab):
     return [c["code"] for c in overview(lab)["attention"] if c["name"] == lab.slug]
 
 
+@pytest.mark.slow
 def test_a_slice_is_shown_on_its_card_until_it_is_released(lab):
     workload = lab.run()
     slice_ = ("hami-gpu-0", "demo", {"cores": "1", "memory": "512Mi"})

@@ -40,6 +40,7 @@ def gang(**scheduling):
     return manifest(GPUS, namespace="default", run="1", scheduling=plan, **GANG)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "objects",
     [
@@ -69,6 +70,7 @@ def test_a_suspended_object_is_accepted_and_activation_restores_it(upstream, obj
         upstream.delete(path, propagationPolicy="Background")
 
 
+@pytest.mark.slow
 def test_the_schemas_do_refuse_a_misspelt_field(upstream):
     for wanted in (gang(volcano_queue="default")[-1], machine(True)[-1]):
         wanted["spec"]["runStratgy"] = "Always"
@@ -76,6 +78,7 @@ def test_the_schemas_do_refuse_a_misspelt_field(upstream):
             upstream.create(wanted, dry_run=True)
 
 
+@pytest.mark.slow
 def test_the_disk_fits_the_data_volume_schema_that_kubevirt_embeds(upstream):
     disk, _, wanted = copy.deepcopy(machine(True))
     wanted["spec"]["dataVolumeTemplates"] = [{"spec": disk["spec"]}]
@@ -104,6 +107,7 @@ def test_a_machine_keeps_to_kube_dcs_rules():
     }
 
 
+@pytest.mark.slow
 def test_the_statuses_that_other_tests_play_are_ones_that_upstream_could_write(upstream):
     pod = gang(local_queue="team")[-1]["spec"]["template"]
     workload = {

@@ -4,12 +4,14 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 
 from gpu.actions.projects.tokens import create_token
 from gpu.models import Actor, Channel, User
 from tests.support.lab import ok
 
 
+@pytest.mark.slow
 def test_concurrent_grants_and_approvals_cannot_overdraw_an_allocation(demo, orm, new_lab):
     labs = [new_lab(grant=0) for _ in range(4)]
     operator, slug = labs[0].operator, f"department-of-{labs[0].slug}"

@@ -26,6 +26,7 @@ def test_of_twenty_concurrent_launches_against_three_exactly_three_are_accepted(
     assert len(lab.objects("deployments")) == 3
 
 
+@pytest.mark.slow
 def test_concurrent_repeats_of_one_idempotent_launch_make_one_workload(lab):
     def send(_):
         body = lab.body("", generate_name="once")
@@ -36,6 +37,7 @@ def test_concurrent_repeats_of_one_idempotent_launch_make_one_workload(lab):
     assert len(lab.workloads()) == 1
 
 
+@pytest.mark.slow
 def test_a_slice_applied_with_kubectl_from_kube_dcs_guide_counts_as_used(new_lab):
     lab = new_lab(SLICE.slug, grant=1)
     text = yaml.safe_dump_all(published_manifest("by-hand", lab.namespace))
@@ -53,6 +55,7 @@ def test_a_slice_applied_with_kubectl_from_kube_dcs_guide_counts_as_used(new_lab
     lab.until(queued, "running")
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_workload_with_its_labels_is_counted_reported_and_left_alone(lab, orm):
     workload = lab.run()
     ids = {k: v for k, v in lab.pod()["metadata"]["labels"].items() if k.startswith("gpu-portal/")}
@@ -72,6 +75,7 @@ def test_a_copy_of_a_workload_with_its_labels_is_counted_reported_and_left_alone
     lab.kube.delete(lab.path("resourceclaimtemplates", "copy-gpu"))
 
 
+@pytest.mark.slow
 def test_queued_launches_start_in_order_as_room_appears(new_lab):
     lab = new_lab(grant=1)
     holder = lab.run("holder")
@@ -102,6 +106,7 @@ def test_a_grant_starts_and_ends_by_itself(new_lab):
     assert (lab.line()["limit"], lab.line()["free"]) == (0, 0)
 
 
+@pytest.mark.slow
 def test_a_wait_that_is_too_long_ends_with_that_reason(new_lab):
     lab = new_lab(grant=0)
     stopped = lab.until(lab.launch(queue=True, max_wait=1), "stopped", "deadline_exceeded")
@@ -121,6 +126,7 @@ def test_a_managed_namespace_is_isolated_and_its_quota_equals_the_grants(new_lab
     ]
 
 
+@pytest.mark.slow
 def test_an_edited_or_deleted_quota_is_put_back(lab):
     wanted = eventually(lambda: (hard := lab.quota()["spec"]["hard"])[ROOMY_KEY] == "2" and hard)
     path = lab.path("resourcequotas", "gpu-portal")
@@ -144,6 +150,7 @@ def test_a_launch_into_a_missing_namespace_says_so_and_waits_for_it(new_lab, kub
     lab.until(workload, "running")
 
 
+@pytest.mark.slow
 def test_a_quota_on_cpu_and_memory_is_met_by_default_and_checked_like_gpus(lab):
     lab.quota()
     lab.add("ResourceQuota", "sizes", {"hard": {"limits.cpu": "1", "limits.memory": "1Gi"}})
@@ -159,6 +166,7 @@ def test_a_quota_on_cpu_and_memory_is_met_by_default_and_checked_like_gpus(lab):
     assert figures == ["limits.memory", "1Gi", "256Mi", "1Gi", "sizes"]
 
 
+@pytest.mark.slow
 def test_a_limit_range_is_checked_before_anything_is_made(lab):
     lab.quota()
     lab.add("LimitRange", "sizes", {"limits": [{"type": "Container", "max": {"cpu": "1"}}]})

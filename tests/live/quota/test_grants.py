@@ -6,6 +6,7 @@ import pytest
 from tests.support.lab import ok
 
 
+@pytest.mark.slow
 def test_of_operators_who_decide_at_once_one_makes_the_grant(new_lab):
     lab = new_lab(grant=0)
     queued = lab.launch(queue=True)

@@ -21,6 +21,7 @@ def total(lab):
     return eventually(all_idle)
 
 
+@pytest.mark.slow
 def test_idle_gpus_are_lent_taken_back_and_lent_again(new_lab, total):
     borrower, owner = new_lab(PRODUCT, grant=0), new_lab(PRODUCT, grant=1)
     small = {"cpu": "1", "memory": "1Gi"}

@@ -94,6 +94,7 @@ def test_a_gang_runs_on_borrowed_room_and_its_workers_know_their_ranks(new_lab):
     eventually(lambda: lab.objects("services") == [])
 
 
+@pytest.mark.slow
 def test_if_quota_refuses_one_worker_all_are_withdrawn(new_lab):
     lab = new_lab("mi300x", grant=3, local_queue="team")
     job = lab.launch(kind="job", workers=3, command="sleep 3600")
@@ -106,6 +107,7 @@ def test_if_quota_refuses_one_worker_all_are_withdrawn(new_lab):
     assert lab.everything() == []
 
 
+@pytest.mark.slow
 def test_a_grants_priority_class_is_used_and_a_missing_one_is_named(new_lab, kube):
     lab = new_lab("mi300x", grant=0)
     lab.grant(1, priority_class="deadline-week")
@@ -125,6 +127,7 @@ def test_a_grants_priority_class_is_used_and_a_missing_one_is_named(new_lab, kub
     assert lab.pod()["spec"]["priorityClassName"] == "deadline-week"
 
 
+@pytest.mark.slow
 def test_a_gang_goes_to_volcano_whole_and_ends_as_volcano_says(new_lab):
     lab = new_lab("mi300x", grant=4, volcano_queue="default")
     job = lab.until(lab.launch(kind="job", workers=2, gpus=2), "pending", "waiting_in_queue")

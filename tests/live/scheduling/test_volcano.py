@@ -46,6 +46,7 @@ class Volcano:
         self.create_pods()
 
 
+@pytest.mark.slow
 def test_the_queue_sees_the_whole_job_from_the_start_and_no_pod_comes_early(new_lab, proxy):
     lab = new_lab("mi300x-proxied", cluster="proxied", volcano_queue="default")
     activation = proxy.hold("POST", "/serviceaccounts")

@@ -1,6 +1,8 @@
 import base64
 import json
 
+import pytest
+
 from gpu.models import Secret
 from tests.support.data.builders import DIGEST
 from tests.support.lab import client_for, ok
@@ -40,6 +42,7 @@ def test_a_slice_gets_only_the_secrets_that_it_names_and_they_go_with_it(lab):
     eventually(lambda: lab.objects("secrets") == [])
 
 
+@pytest.mark.slow
 def test_a_secret_that_cannot_be_read_stops_the_workload_with_that_cause(lab, orm):
     add(lab, "token", VALUE)
     Secret.objects.filter(project__slug=lab.slug).update(sealed_value="under a key that was lost")
@@ -50,6 +53,7 @@ def test_a_secret_that_cannot_be_read_stops_the_workload_with_that_cause(lab, or
     lab.until(lab.act(stopped, "start"), "running")
 
 
+@pytest.mark.slow
 def test_two_peoples_secrets_of_one_name_each_reach_only_their_own_pod(lab, demo):
     ok(lab.operator.post(f"projects/{lab.slug}/members/", json={"user": "teammate"}), 201)
     add(lab, "hf-token", "the tenant's")

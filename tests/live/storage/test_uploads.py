@@ -12,6 +12,7 @@ from tests.support.waiting import eventually
 TWO_PARTS = archive_of({"data": random.Random(0).randbytes(1_500_000)})
 
 
+@pytest.mark.slow
 def test_runs_share_one_copy_which_leaves_with_the_last_and_returns_for_the_next(lab):
     upload = lab.upload(TWO_PARTS)
     service = lab.launch("service", upload=upload, command="sleep infinity")
@@ -46,6 +47,7 @@ def test_an_arrays_members_run_one_after_another_from_one_copy(shaky_lab, proxy)
     eventually(lambda: lab.upload_objects() == [])
 
 
+@pytest.mark.slow
 def test_the_server_takes_a_body_up_to_the_limit_and_explains_one_past_it(lab):
     route, headers = f"projects/{lab.slug}/uploads/", {"Content-Type": "application/gzip"}
     past = lab.api.post(route, content=bytes(MAX_UPLOAD_BYTES + 1), headers=headers)

@@ -28,6 +28,7 @@ def held_by_run(lab, workload):
     return moment(run["held_from"]), moment(run["held_until"])
 
 
+@pytest.mark.slow
 def test_each_pod_of_a_service_is_one_interval(lab):
     workload = lab.run()
     first = lab.pod()

@@ -18,6 +18,7 @@ def available(lab):
     return ok(lab.api.get(f"products/{lab.product}/"))["available"]
 
 
+@pytest.mark.slow
 def test_of_nine_slices_on_two_cards_the_ninth_waits_for_a_gpu_and_gets_one(new_lab):
     lab = new_lab(SLICE.slug, grant=9)
     eventually(lambda: available(lab) == 8)
@@ -38,6 +39,7 @@ def test_of_nine_slices_on_two_cards_the_ninth_waits_for_a_gpu_and_gets_one(new_
     }
 
 
+@pytest.mark.slow
 def test_a_unit_taken_just_after_admission_is_blocked_by_quota_and_never_busy(shaky_lab, proxy):
     lab = shaky_lab
     lab.run("first")
@@ -81,11 +83,13 @@ def test_a_command_that_ends_is_crashing_with_its_exit_code_and_log(lab):
     assert (crashing["exit_code"], lab.log(workload)) == (3, "no such dataset\n")
 
 
+@pytest.mark.slow
 def test_running_out_of_memory_is_told_from_a_crash(lab):
     message = lab.until(lab.launch(command="exit 137"), "pending", "out_of_memory")["message"]
     assert "256Mi of RAM" in message
 
 
+@pytest.mark.slow
 def test_wasteful_workloads_are_stopped_in_time_and_keep_their_reason_and_log(shaky_lab, orm):
     lab, cluster = shaky_lab, Cluster.objects.filter(slug="proxied")
     crasher = lab.launch("crasher", command="echo last words; exit 1")
@@ -106,6 +110,7 @@ def test_wasteful_workloads_are_stopped_in_time_and_keep_their_reason_and_log(sh
     assert (lab.line()["used"], lab.everything()) == (0, [])
 
 
+@pytest.mark.slow
 def test_no_node_then_too_small_a_node_then_one_that_fits(new_lab, kube):
     lab = new_lab("lonely")
     workload = lab.launch(cpu="4")
@@ -145,6 +150,7 @@ def test_a_lost_node_is_neither_running_nor_released_and_the_operator_is_told(ne
         remove_node(kube, "fragile")
 
 
+@pytest.mark.slow
 def test_a_deleted_pod_is_replaced_without_a_word_about_quota(new_lab):
     lab = new_lab(grant=1)
     workload = lab.run()
@@ -159,6 +165,7 @@ def test_a_deleted_pod_is_replaced_without_a_word_about_quota(new_lab):
     assert not {"blocked_by_quota", "waiting_for_gpu"} & {r for _, r in lab.history(workload)}
 
 
+@pytest.mark.slow
 def test_a_pod_that_the_cluster_will_never_take_fails_with_the_cause(lab):
     lab.quota()
     ratio = {"type": "Pod", "min": {"ephemeral-storage": "1Gi"}}
@@ -185,6 +192,7 @@ def test_a_new_run_does_not_inherit_the_last_runs_trouble(lab):
     }
 
 
+@pytest.mark.slow
 def test_trouble_long_ago_does_not_count_towards_a_stop(lab, orm):
     lab.by_hand()
     workload = lab.launch()

@@ -20,6 +20,7 @@ NO_RIGHT = 'deployments.apps is forbidden: User "portal" cannot create resource 
 STEPS = [("POST", "/resourceclaimtemplates"), ("POST", "/deployments"), ("PATCH", "/deployments/")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "path"), STEPS)
 def test_a_lost_reply_still_gives_exactly_one_workload(shaky_lab, proxy, method, path):
     lost = proxy.lose_reply(method, path)
@@ -28,6 +29,7 @@ def test_a_lost_reply_still_gives_exactly_one_workload(shaky_lab, proxy, method,
     assert_exactly_one_set(shaky_lab)
 
 
+@pytest.mark.slow
 def test_a_worker_killed_between_two_creates_still_gives_exactly_one(shaky_lab, proxy, sandbox):
     second_create = proxy.hold("POST", "/deployments")
     workload = shaky_lab.launch()
@@ -42,6 +44,7 @@ def test_a_worker_killed_between_two_creates_still_gives_exactly_one(shaky_lab, 
     assert_exactly_one_set(shaky_lab)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "path"), STEPS)
 def test_a_release_during_submission_leaves_nothing_behind(shaky_lab, proxy, method, path):
     step = proxy.hold(method, path)
@@ -74,6 +77,7 @@ def test_a_create_that_arrives_after_the_release_starts_nothing_and_is_removed(
     eventually(lambda: shaky_lab.everything() == [])
 
 
+@pytest.mark.slow
 def test_a_deployment_deleted_before_its_activation_is_not_made_again(shaky_lab, proxy):
     activation = proxy.hold("PATCH", "/deployments/")
     workload = shaky_lab.launch()

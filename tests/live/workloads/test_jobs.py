@@ -65,6 +65,7 @@ def test_an_extended_job_outlives_its_first_limit_in_the_same_pod(new_lab, produ
     assert "stopping" in [n["topic"] for n in notices if n["url"].endswith(f"/{job['id']}/")]
 
 
+@pytest.mark.slow
 @either
 def test_a_job_whose_pod_is_lost_is_interrupted_and_not_run_again(new_lab, product, sandbox):
     lab = new_lab(product)
@@ -84,6 +85,7 @@ def test_a_job_whose_pod_is_lost_is_interrupted_and_not_run_again(new_lab, produ
     assert lab.everything() == []
 
 
+@pytest.mark.slow
 def test_a_job_on_a_slice_cannot_start_while_a_second_pod_is_still_possible(shaky_lab, proxy):
     sealing = proxy.hold("DELETE", "/resourceclaimtemplates/")
     job = shaky_lab.launch(kind="job", command="echo done")
@@ -96,6 +98,7 @@ def test_a_job_on_a_slice_cannot_start_while_a_second_pod_is_still_possible(shak
     eventually(lambda: shaky_lab.objects("secrets") == [])
 
 
+@pytest.mark.slow
 def test_a_job_that_ends_and_is_deleted_unseen_says_so_and_stays_gone(new_lab, sandbox):
     lab = new_lab("mi300x")
     job = lab.run(kind="job", command="sleep 3600")
@@ -115,6 +118,7 @@ def test_releasing_a_running_job_takes_its_pod_too(new_lab):
     assert lab.everything() == []
 
 
+@pytest.mark.slow
 def test_a_job_that_someone_suspends_is_not_resumed(new_lab):
     lab = new_lab("mi300x")
     job = lab.run(kind="job", command="sleep 3600")

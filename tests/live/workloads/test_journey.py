@@ -72,17 +72,20 @@ def test_a_launch_straight_after_a_release_is_accepted_and_runs(new_lab):
         assert "blocked_by_quota" not in [reason for _, reason in lab.history(workload)]
 
 
+@pytest.mark.slow
 def test_the_command_and_environment_reach_the_container_unchanged(lab):
     env = {"P": "pa$$word", "REF": "$(P) $$(P) é"}
     workload = lab.run(command='echo "$P"\r\necho "$REF"\r\necho \'$(P)\'\r\nsleep 3600', env=env)
     assert lab.log(workload) == "pa$$word\n$(P) $$(P) é\n$(P)\n"
 
 
+@pytest.mark.slow
 def test_the_longest_name_and_one_that_starts_with_a_digit_run(lab):
     assert lab.run("n" * 50)["name"] == "n" * 50
     assert lab.run("0301-demo")["name"] == "0301-demo"
 
 
+@pytest.mark.slow
 def test_kubectl_applies_the_downloaded_manifest_as_it_is(lab):
     env = {
         "A": "y",
@@ -116,6 +119,7 @@ def test_a_preview_is_checked_by_the_cluster_and_creates_nothing(lab):
     assert (lab.everything(), lab.workloads()) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_service_with_a_port_is_running_only_once_it_answers(lab):
     lab.by_hand()
     workload = lab.launch(port=8080, health_path="/healthz")
@@ -130,6 +134,7 @@ def test_a_service_with_a_port_is_running_only_once_it_answers(lab):
     lab.until(workload, "running")
 
 
+@pytest.mark.slow
 def test_changing_the_tag_of_a_pinned_image_pins_the_new_tag(new_lab):
     lab = new_lab(grant=0)
     workload = lab.act(lab.launch(queue=True, image="python:3.11"), "stop")

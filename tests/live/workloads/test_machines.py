@@ -76,6 +76,7 @@ def test_a_machine_over_quota_is_not_left_looking_as_if_it_were_starting(lab):
     lab.until(machine, "pending", "blocked_by_quota")
 
 
+@pytest.mark.slow
 def test_a_disk_that_cannot_be_made_is_named(lab):
     lab.by_hand()
     machine = lab.until(lab.launch(**UBUNTU), "pending", "starting")
@@ -85,6 +86,7 @@ def test_a_disk_that_cannot_be_made_is_named(lab):
     assert "no default storage class" in lab.until(machine, "pending", "disk_failed")["message"]
 
 
+@pytest.mark.slow
 def test_a_machine_whose_image_is_missing_says_so_and_can_be_released(lab):
     machine = lab.launch(**UBUNTU | {"image": "quay.io/containerdisks/missing:1"})
     failed = lab.until(machine, "pending", "disk_failed")
@@ -95,6 +97,7 @@ def test_a_machine_whose_image_is_missing_says_so_and_can_be_released(lab):
     eventually(lambda: disks(lab) == [])
 
 
+@pytest.mark.slow
 def test_a_cap_has_to_hold_the_launcher_as_well_as_the_guest(new_lab):
     lab = new_lab("v100-vm", grant=1, cpu_cap="8", memory_cap="16Gi")
     for size in ({"cpu": "8", "memory": "8Gi"}, {"cpu": "2", "memory": "15Gi"}):

@@ -21,6 +21,7 @@ def create_unmanaged(lab, kind, name, replicas=0):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cascade", ["background", "foreground", "orphan"])
 def test_a_deployment_deleted_with_kubectl_ends_as_released_and_stays_gone(lab, cascade):
     workload = lab.run()
@@ -30,6 +31,7 @@ def test_a_deployment_deleted_with_kubectl_ends_as_released_and_stays_gone(lab, 
     assert (lab.everything(), lab.line()["used"]) == ([], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replicas", [0, 2])
 def test_a_changed_replica_count_is_put_back(lab, replicas):
     workload = lab.run()
@@ -56,6 +58,7 @@ def test_a_name_taken_just_after_admission_fails_and_the_other_object_is_untouch
     assert shaky_lab.objects("resourceclaimtemplates") == []
 
 
+@pytest.mark.slow
 def test_an_unmanaged_replica_set_with_the_same_name_label_is_not_adopted(lab):
     lab.quota()
     create_unmanaged(lab, "ReplicaSet", "theirs", replicas=1)
@@ -69,6 +72,7 @@ def test_an_unmanaged_replica_set_with_the_same_name_label_is_not_adopted(lab):
     lab.kube.delete(lab.path("replicasets", "theirs"))
 
 
+@pytest.mark.slow
 def test_a_refused_deployment_fails_with_the_cause_and_frees_its_template_and_name(
     shaky_lab, proxy
 ):

@@ -82,6 +82,7 @@ def old_webhook(request, sandbox, lab):
     server.server_close()
 
 
+@pytest.mark.slow
 def test_root_runs_in_a_user_namespace_under_the_baseline_level(lab):
     lab.run(run_as_root=True, command="sleep 600")
     spec = lab.pod()["spec"]

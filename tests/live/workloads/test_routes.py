@@ -181,6 +181,7 @@ def test_a_public_service_answers_anyone_at_an_address_that_lasts(site, kind):
     assert site.gateway.get(host).status_code == 200
 
 
+@pytest.mark.slow
 def test_an_app_that_may_check_no_secret_gets_no_route_and_open_says_what_to_do(site, orm):
     site.configure("kube_dc")
     apps = {"make it public": site.service(), "remove the": site.notebook(command="tensorboard")}

@@ -7,6 +7,7 @@ import pytest
 LISTED = ["sh", "-c", "echo loss 0.5; exit 3"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [LISTED, shlex.join(LISTED)], ids=["as a list", "as typed"])
 def test_a_command_that_names_its_own_shell_prints_and_ends(new_lab, command):
     lab = new_lab("a100-mig-1g", grant=1)

@@ -202,6 +202,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", FAULTS)
 def test_a_failing_prometheus_stops_no_workload_and_breaks_no_page(gpus, words, monkeypatch):
     if words == "ReadTimeout":
@@ -264,6 +265,7 @@ def test_narrow_buckets_are_pruned_first(gpus):
     assert set(Reading.objects.values_list("width", flat=True)) == {SIX_HOURS}
 
 
+@pytest.mark.slow
 def test_labels_are_found_whether_or_not_the_scrape_renamed_them(gpus, exporters):
     """Only the first path is scraped as a ServiceMonitor would, with a pod label of its own."""
     exporters.dcgm(

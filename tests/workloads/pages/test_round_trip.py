@@ -79,6 +79,7 @@ def launched(response):
     return Workload.objects.get(pk=response.url.split("/")[2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_a_spec_comes_back_unchanged_but_for_the_field_that_was_changed(lab, seed):
     dice, spec = random_spec(seed)
