@@ -75,16 +75,16 @@ def use_every_feature(clients: Clients, history: History, trial: str, patience: 
     await_running("borrower", "machine", "uncovered")
 
     booked = order("booked", "a", SCARCE)
-    outcome, booking = operator.book(booked, 2, 0, _LONG)
-    count("book", outcome)
-    launch(replace(booked, booking=booking))
+    # It is refused for as long as a busy machine keeps the portal from counting the GPUs.
+    eventually(lambda: count("book", operator.book(booked, 2, 0, _LONG)[0]) == "done", patience)
+    launch(replace(booked, booking=history.bookings[-1].id))
     count("grant", operator.grant(f"{trial}-b", CLAIMED, 0))
     count("maintenance", operator.plan_maintenance(MACHINE, 1, _LONG))
     wait_for(lambda: count("kueue preempts", clients.preempt(0)))
     await_running("stored", "booked")
     for draw in (0, 0.7, 0.9):
         count(*clients.visitors.read(stored, clients.known["stored"]["id"], draw))
-    count("cancel plan", operator.cancel(history.bookings[0]))
+    count("cancel plan", operator.cancel(history.bookings[-1]))
 
     wait_for(lambda: set(missed(history)) <= READ_AT_THE_END)
     count("cancel plan", operator.cancel(history.windows[0]))

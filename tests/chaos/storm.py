@@ -19,6 +19,8 @@ from tests.chaos.witness import Witness
 _OPERATIONS_A_SECOND = 25
 #: The fewest and the most operations under one pair of faults. A third as many come before it.
 _SMALLEST_ROUND, _LARGEST_ROUND = 30, 120
+#: Seconds for which a fault lasts at least, however fast the operations go.
+_SHORTEST_FAULT = 3
 #: How often a kind of fault is tried, if it has no effect.
 _CHANCES = 5
 
@@ -69,7 +71,9 @@ class Storm:
         with ThreadPoolExecutor(len(faults)) as pool:
             strikes = [pool.submit(self._strike, kind, seed, over) for kind in faults]
             try:
+                until = time.monotonic() + _SHORTEST_FAULT
                 self.await_operations(size)
+                time.sleep(max(until - time.monotonic(), 0))
             finally:
                 over.set()
             for each in strikes:

@@ -63,7 +63,10 @@ class Trial:
                 self._release_all(clients)
                 self._count_outside()
                 _wait_for(self._is_cleared, PATIENCE)
-            return self._collect()
+            self._collect()
+        for namespace in self.clients.namespaces.values():
+            administrator.remove_bystanders(self.stage.kube, namespace)
+        return history
 
     def _work(self, seed: int, operations: int, clients: int) -> None:
         if operations < _ENOUGH_FOR_CHANCE:
@@ -189,7 +192,7 @@ class Trial:
         volumes = (statements.volumes(self.stage.api, slug) for slug in self.clients.namespaces)
         return not any({"creating", "deleting"} & {*each.values()} for each in volumes)
 
-    def _collect(self) -> History:
+    def _collect(self) -> None:
         history, api = self.history, self.stage.api
         for project in history.projects:
             found = statements.workloads(api, project)
@@ -215,7 +218,6 @@ class Trial:
             for fault in history.faults
             if fault.kind in BLINDING
         ]
-        return history
 
 
 def _wait_for(condition: Callable[[], object], patience: float) -> None:

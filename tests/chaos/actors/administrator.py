@@ -5,7 +5,7 @@ import uuid
 from gpu.clusterconfig import rbac
 from portal.sandbox.nodes import fleet
 from portal.sandbox.services.kubeapi import KubeApi, Object
-from tests.chaos.lives import RUN_LABEL
+from tests.chaos.lives import NAME_LABEL, RUN_LABEL
 from tests.chaos.plan import BYSTANDER, PLATFORM_QUOTA
 
 #: The namespace of the portal's account on the cluster that is in external mode.
@@ -33,6 +33,7 @@ def add_bystanders(kube: KubeApi, namespace: str) -> None:
     """A claim, and a Deployment that looks like one which the portal has left behind."""
     own = kube.get(f"/api/v1/namespaces/{namespace}")["metadata"]["labels"]
     labels = {_INSTALLATION: own.get(_INSTALLATION, ""), RUN_LABEL: str(uuid.uuid4())}
+    labels |= {NAME_LABEL: BYSTANDER}
     template = {"metadata": {"labels": labels}, "spec": _pod_spec({})}
     deployment = _named("Deployment", namespace) | {"apiVersion": "apps/v1"}
     deployment["metadata"]["labels"] = labels
@@ -40,6 +41,11 @@ def add_bystanders(kube: KubeApi, namespace: str) -> None:
     kube.apply(deployment | {"spec": spec})
     size = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
     kube.apply(_named("PersistentVolumeClaim", namespace) | {"spec": size})
+
+
+def remove_bystanders(kube: KubeApi, namespace: str) -> None:
+    """The portal would go on looking at the Deployment, during all later seeds."""
+    kube.delete(f"/apis/apps/v1/namespaces/{namespace}/deployments/{BYSTANDER}", missing_ok=True)
 
 
 def add_gpu_pod(kube: KubeApi, namespace: str) -> str:

@@ -71,7 +71,8 @@ class Visitors:
                 medium, answer = "log", self._api.ask("GET", f"{path}logs/", user=user)
             else:
                 medium, answer = "page", self._api.page(f"/{path}", user)
-            shown = [line for line in str(answer.body).splitlines() if NOTE_START in line]
+            start = f"{NOTE_START}{order.array or order.name} "
+            shown = [line for line in str(answer.body).splitlines() if start in line]
         if answer.status == 200:
             self._history.readings += [Reading(order.name, medium, order.note, s) for s in shown]
         return f"read {medium}", answer.outcome
