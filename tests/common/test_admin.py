@@ -1,6 +1,8 @@
 import json
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
 from gpu.admin.projects.projects import MEMBER_ROWS
 from gpu.backends import BACKENDS
@@ -91,6 +93,18 @@ def test_a_large_projects_form_links_to_its_members_and_saves_without_them(cast,
     assert link in page
     assert submit(operator, url, name="Crowded").status_code == 302
     assert Project.objects.get(name="Crowded").memberships.count() == members
+
+
+def test_a_projects_form_leaves_out_grants_that_ended_long_ago_and_keeps_them(cast, operator):
+    ago = [timezone.now() - timedelta(days=days) for days in (99, 40, 1)]
+    _, recent = (
+        cast.project.grants.create(product=cast.product, count=1, starts_at=ago[0], ends_at=end)
+        for end in ago[1:]
+    )
+    grants = operator.get(change_url(cast.project)).context["inline_admin_formsets"][0].formset
+    assert [form.instance for form in grants.initial_forms] == [cast.grant, recent]
+    assert submit(operator, change_url(cast.project), name="Renamed").status_code == 302
+    assert cast.project.grants.filter(revoked_at=None).count() == 3
 
 
 def test_an_inline_grant_starts_what_is_queued_and_can_be_revoked(cast, operator):

@@ -1,3 +1,4 @@
+from datetime import timedelta
 from typing import Any
 
 from django import forms
@@ -6,6 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.html import format_html
 
 from gpu.actions.projects.members import remove_member, save_member
@@ -26,6 +28,8 @@ from gpu.selectors.quota.snapshots import entitlements_of
 
 #: The most members to show as inline rows. A hundred rows take almost a second to render.
 MEMBER_ROWS = 20
+#: Older grants are only in the list of grants, or a project's form would grow with its age.
+ENDED_GRANTS_SHOWN_FOR = timedelta(days=30)
 
 
 class MemberRow(forms.ModelForm[Membership]):
@@ -70,6 +74,9 @@ class GrantInline(ForOperators, admin.TabularInline[Grant, Project]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Grant]:
         grants = super().get_queryset(request).select_related("project", "product")
+        # A form that is sent back may have a row that has grown too old since it was shown.
+        if request.method != "POST":
+            grants = grants.exclude(ends_at__lt=timezone.now() - ENDED_GRANTS_SHOWN_FOR)
         return grants.filter(revoked_at=None).order_by("pk")
 
 

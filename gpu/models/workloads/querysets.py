@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 #: In a project with a fair queue, this is the order of each member's own workloads.
 QUEUE_ORDER = ("-queue_priority", "state_since", "id")
 _PREEMPTIBLE = Q(spec__contains={"preemptible": True})
+#: It names the other states, because an index cannot find the rows that are not finished.
+_UNFINISHED = Q(state__in=sorted(set(State) - set(FINISHED)))
 IN_QUEUE = Q(state=State.QUEUED.value, is_eligible=True)
 
 LIST_COLUMNS = [
@@ -45,7 +47,7 @@ def _owner_is_gone() -> Q:
     gone = Q(Exists(owner.filter(is_active=False))) | Q(
         ~Exists(member), ~Exists(owner.filter(is_staff=True))
     )
-    return Q(state__in=sorted(set(State) - set(FINISHED))) & gone
+    return _UNFINISHED & gone
 
 
 class WorkloadQuerySet(models.QuerySet["Workload"]):
@@ -65,7 +67,7 @@ class WorkloadQuerySet(models.QuerySet["Workload"]):
         return ", ".join(names) or "other members' workloads"
 
     def unfinished(self) -> Self:
-        return self.exclude(state__in=FINISHED)
+        return self.filter(_UNFINISHED)
 
     def holding(self) -> Self:
         return self.filter(state__in=HOLDING)

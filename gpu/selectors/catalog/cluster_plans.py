@@ -9,16 +9,22 @@ from gpu.models.catalog.clusters import Cluster
 from gpu.models.quota.grants import Grant
 from gpu.rules.states import QuotaMode
 
+_PROJECT_COLUMNS = (
+    *("slug", "namespace", "cluster", "private", "local_queue", "volcano_queue"),
+    *("quota_mode", "cpu_cap", "memory_cap"),
+)
+
 
 def plan_of(cluster: Cluster) -> ClusterPlan:
     granted: dict[int, Counter[str]] = defaultdict(Counter)
     borrow: dict[int, Counter[str]] = defaultdict(Counter)
     classes: dict[int, set[str]] = defaultdict(set)
     grants = Grant.objects.active_at(timezone.now()).filter(product__cluster=cluster)
-    for grant in grants.select_related("product"):
-        granted[grant.project_id][grant.product.slug] += grant.count
-        borrow[grant.project_id][grant.product.slug] += grant.borrow
-        classes[grant.project_id].add(grant.priority_class)
+    columns = ("project", "product__slug", "count", "borrow", "priority_class")
+    for project_id, product, count, lent, priority_class in grants.values_list(*columns):
+        granted[project_id][product] += count
+        borrow[project_id][product] += lent
+        classes[project_id].add(priority_class)
     projects = [
         ProjectPlan(
             slug=project.slug,
@@ -32,7 +38,7 @@ def plan_of(cluster: Cluster) -> ClusterPlan:
             priority_classes=frozenset(classes[project.pk] - {""}),
             is_private=project.private,
         )
-        for project in cluster.projects.order_by("pk")
+        for project in cluster.projects.order_by("pk").only(*_PROJECT_COLUMNS)
     ]
     needs = [
         ProductRequirements(product.spec, product.enabled) for product in cluster.products.all()

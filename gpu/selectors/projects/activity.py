@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Exists, Max, OuterRef, Q, QuerySet, Sum
+from django.db.models import Exists, Max, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Greatest
+from django.utils import timezone
 
-from gpu.models import Membership, Project, Switch, Workload
+from gpu.models import Membership, Project, Switch, User, Workload
 from gpu.models.workloads.querysets import WorkloadQuerySet
 from gpu.rules.quota.member_hours import MemberHours
 from gpu.rules.states import ACTIVE, Reason, Role, State
@@ -67,9 +68,7 @@ def activity_of(project: Project, memberships: Sequence[Membership]) -> list[Mem
     listed = defaultdict(list)
     for workload in theirs.unfinished().one_for_each_array().listed():
         listed[workload.owner_id].append(workload)
-    # PostgreSQL's GREATEST ignores nulls.
-    latest = Max(Greatest("created_at", "run__admitted_at", "runs__active_at"))
-    active_at = dict(theirs.order_by().values_list("owner").annotate(at=latest))
+    active_at = _last_active(project, users)
     volumes = project.volumes.filter(owner__in=users).exclude(state=VolumeState.FAILED)
     storage = dict(volumes.order_by().values_list("owner").annotate(Sum("size")))
     hours = hours_of(project, memberships)
@@ -83,3 +82,21 @@ def activity_of(project: Project, memberships: Sequence[Membership]) -> list[Mem
         )
         for membership, user in zip(memberships, users, strict=True)
     ]
+
+
+def _last_active(project: Project, users: Sequence[int]) -> dict[int, datetime]:
+    """Return the times by user id, without reading the project's whole history."""
+    newest = project.workloads.filter(owner=OuterRef("pk")).order_by("-created_at")
+    people = User.objects.filter(pk__in=users).annotate(
+        at=Subquery(newest.values("created_at")[:1])
+    )
+    times = {user: at for user, at in people.values_list("pk", "at") if at}
+    # A run that ended before each one's newest launch cannot be anyone's last sign of work.
+    since = min(times.values(), default=timezone.now())
+    runs = project.runs.filter(Q(held_until=None) | Q(held_until__gte=since)).order_by()
+    # PostgreSQL's GREATEST ignores nulls.
+    latest = Max(Greatest("admitted_at", "active_at"))
+    for user, at in runs.values_list("workload__owner").annotate(at=latest):
+        if user in times:
+            times[user] = max(times[user], at)
+    return times
