@@ -27,6 +27,7 @@ from gpu.controllers.periodic import (
     restores,
     retention,
     statements,
+    usage_sums,
 )
 from gpu.controllers.periodic.resync import resync as resync_database
 from gpu.controllers.workload import backoff, uploads
@@ -139,6 +140,11 @@ def prune() -> None:
 @shared_task(name="gpu.close_months")
 def close_months() -> None:
     statements.close_months()
+
+
+@shared_task(name="gpu.sum_usage")
+def sum_usage() -> None:
+    usage_sums.sum_usage()
 
 
 @shared_task(name="gpu.remove_upload_copies")

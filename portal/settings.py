@@ -273,5 +273,6 @@ CELERY_BEAT_SCHEDULE = {
         "options": {"expires": 15},
     },
     "close months": {"task": "gpu.close_months", "schedule": 60, "options": {"expires": 60}},
+    "sum usage": {"task": "gpu.sum_usage", "schedule": 60, "options": {"expires": 60}},
     "prune": {"task": "gpu.prune", "schedule": 900, "options": {"expires": 600}},
 }

@@ -30,8 +30,11 @@ from gpu.models.storage.volumes import FilePod, Volume
 from gpu.models.submissions import FormSubmission
 from gpu.models.usage.budgets import Budget
 from gpu.models.usage.ledger import Hold
+from gpu.models.usage.ledger_sums import LedgerChange, SummedPeriod, UsageSum
 from gpu.models.usage.metrics_sources import MetricsSource, MetricsStatus
 from gpu.models.usage.prices import Price
+from gpu.models.usage.reading_packs import ReadingPack
+from gpu.models.usage.reading_sums import ClusterReadingSum, ProjectReadingSum
 from gpu.models.usage.readings import Reading
 from gpu.models.usage.statements import Statement, StatementLine
 from gpu.models.workloads.apps import AppPass
@@ -54,6 +57,7 @@ __all__ = [
     "Budget",
     "Channel",
     "Cluster",
+    "ClusterReadingSum",
     "ClusterStatus",
     "CodeUpload",
     "Delivery",
@@ -70,6 +74,7 @@ __all__ = [
     "Hold",
     "Installation",
     "LaunchLink",
+    "LedgerChange",
     "Lineage",
     "LogSegment",
     "MaintenanceWindow",
@@ -87,7 +92,9 @@ __all__ = [
     "Price",
     "Product",
     "Project",
+    "ProjectReadingSum",
     "Reading",
+    "ReadingPack",
     "ReadyImage",
     "RecordedForecast",
     "Restore",
@@ -96,9 +103,11 @@ __all__ = [
     "Secret",
     "Statement",
     "StatementLine",
+    "SummedPeriod",
     "Switch",
     "Upload",
     "UploadCopy",
+    "UsageSum",
     "User",
     "Volume",
     "Webhook",

@@ -9,8 +9,10 @@ from rest_framework.test import APIClient
 
 from gpu.actions.catalog.restores import accept_restore, review_restore
 from gpu.actions.projects.sign_in import sign_in
-from gpu.models import Actor, Marker, NodeStatus, Reading, User
+from gpu.models import Actor, Hold, Marker, NodeStatus, ReadingPack, User
 from gpu.models.catalog.restores import start_hold
+from gpu.models.usage.ledger_sums import sum_next_period
+from gpu.models.usage.reading_packs import unpack_readings
 from gpu.rules.projects.identities import OidcIdentity
 from tests.support.lab import Lab, ok
 from tests.support.waiting import eventually
@@ -56,7 +58,7 @@ def run_workloads(demo, kube):
         (pending, "pending", "image_pull_failed"),
     ]:
         lab.until(workload, state, reason, timeout=PATIENCE)
-    for model in (Reading, NodeStatus, Marker):
+    for model in (ReadingPack, NodeStatus, Marker):
         eventually(model.objects.exists, PATIENCE)
     return notebook, service
 
@@ -93,6 +95,11 @@ def do_the_rest(demo, notebook, service):
     sheet = SimpleUploadedFile("projects.csv", b"project,name\nspeech,Speech\n")
     operator.post("/admin/onboarding/", {"file": sheet, "zone": "UTC"})
     operator.post("/admin/gpu/grouprole/1/change/", {"role": "viewer", "group": "vision"})
+
+    # What a worker would do in the hours to come, and then a correction that it has yet to see.
+    unpack_readings(soon)
+    sum_next_period(timezone.now())
+    Hold.objects.filter(pk=Hold.objects.earliest("ended_at").pk).update(is_estimated=True)
 
     # The sandbox's ports will be someone else's by the time that the dump is loaded.
     moved = {"server": "https://k8s.invalid", "ca_certificate": "", "credentials": "cluster-token"}

@@ -11,7 +11,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from gpu.models import Hold, Price, Project, User
+from gpu.models import Price, Project, User
+from gpu.models.usage.ledger_sums import UsageFilter
 from gpu.selectors.usage.reports import Grouping, report
 from tests.support.data.builders import product_spec_of
 from tests.support.data.ledger import at, held
@@ -94,7 +95,7 @@ def test_the_sums_equal_a_count_of_every_hour(cast, settings):
             expected[key] = (used + units, cost + units * prices.get((product, since), 0))
 
     by = [Grouping.MEMBER, Grouping.MONTH]
-    lines = report(Hold.objects.all(), by, origin + 100 * HOUR, origin + 1900 * HOUR)
+    lines = report(UsageFilter(), by, origin + 100 * HOUR, origin + 1900 * HOUR)
     assert {n.keys: (Fraction(n.unit_hours), Fraction(n.cost or 0)) for n in lines} == expected
 
 

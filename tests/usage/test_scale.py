@@ -9,6 +9,7 @@ from django.db import connection
 from django.utils import timezone
 
 from gpu.controllers.periodic.budgets import projects_to_review, review
+from gpu.controllers.periodic.usage_sums import sum_usage
 from gpu.models import Budget, NamespaceStatus, Price, Project
 from tests.support.data.ledger import held
 
@@ -61,6 +62,8 @@ def test_a_year_of_500_projects_adds_up(cast):
     with connection.cursor() as cursor:
         cursor.execute(_FILL, parameters)
         cursor.execute("ANALYZE gpu_hold, gpu_project, gpu_budget")
+        sum_usage()
+        cursor.execute("ANALYZE gpu_usagesum, gpu_summedperiod")
     browser = cast.browser("operator")
 
     def get(url):

@@ -40,12 +40,16 @@ class CursorPaging(CursorPagination):
 
 
 def page_of(
-    request: Request, rows: Sequence[T], schema: type[Serializer[Any]], key: Callable[[T], object]
+    request: Request,
+    rows: Sequence[T],
+    schema: type[Serializer[Any]],
+    key: Callable[[T], object],
+    load: Callable[[Sequence[T]], Any] = list,
 ) -> Response:
     """Paginate a list that is computed for each request and not read from a table.
 
     The cursor identifies a row by its `key`, so adding or removing other rows does not shift the
-    pages.
+    pages. `load` turns the page's rows into what `schema` shows, for work that the rest can skip.
     """
     pager, keys = CursorPaging(), [str(key(row)) for row in rows]
     pager.base_url, size = request.build_absolute_uri(), pager.get_page_size(request)
@@ -64,11 +68,11 @@ def page_of(
         position: Any = keys[index]
         return pager.encode_cursor(Cursor(offset=0, reverse=back, position=position))
 
-    shown: Any = rows[start:end]
+    shown = rows[start:end]
     return Response(
         {
             "next": link(end - 1, back=False) if shown and end < len(rows) else None,
             "previous": link(start, back=True) if shown and start else None,
-            "results": schema(shown, many=True).data,
+            "results": schema(load(shown), many=True).data,
         }
     )

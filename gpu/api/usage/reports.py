@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
@@ -17,7 +18,7 @@ from gpu.api.common.lists import page_of
 from gpu.api.usage.prices import Money
 from gpu.features.onboarding.sheets.writing import CSV, to_csv
 from gpu.models import Hold, Product
-from gpu.models.usage.ledger import HoldQuerySet
+from gpu.models.usage.ledger_sums import UsageFilter
 from gpu.rules.refusals import Problems
 from gpu.rules.usage.periods import parse_month
 from gpu.selectors.usage.reports import HOURS, Grouping, UsageRow, report
@@ -102,28 +103,29 @@ class Usage(Resource[Hold]):
         asked = UsageQuery(data=request.query_params.dict())
         asked.is_valid(raise_exception=True)
         query, by = asked.validated_data, asked.validated_data["group_by"]
-        lines = report(self._holds(query), by, query.get("from"), query.get("to"))
-        rows = [_row(by, line) for line in lines]
+        lines = report(self._filter(query), by, query.get("from"), query.get("to"))
+
+        def rows(shown: Sequence[UsageRow]) -> Sequence[dict[str, object]]:
+            return [_row(by, line) for line in shown]
+
         if not wants_csv(request):
-            return page_of(request, rows, UsageSerializer, lambda row: [row[name] for name in by])
+            return page_of(request, lines, UsageSerializer, lambda line: [*line.keys], load=rows)
         heading: list[object] = [*_row(by, UsageRow(tuple(by)))]
-        table = [heading, *([*row.values()] for row in rows)]
+        table = [heading, *([*row.values()] for row in rows(lines))]
         saved_as = {"Content-Disposition": f'attachment; filename="{_file_name(query)}.csv"'}
         return HttpResponse(to_csv(table), content_type=CSV, headers=saved_as)
 
-    def _holds(self, query: dict[str, Any]) -> HoldQuerySet:
-        holds = Hold.objects.visible_to(self.actor)
+    def _filter(self, query: dict[str, Any]) -> UsageFilter:
+        which = replace(UsageFilter.visible_to(self.actor), workload=query.get("workload"))
         if "department" in query:
             department = department_named(query["department"], self.actor)
-            holds = holds.filter(project__in=department.projects.all())
+            which = which.narrowed(project__in=department.projects.all())
         if "project" in query:
-            holds = holds.filter(project=known_project_named(query["project"], self.actor))
+            which = which.narrowed(project=known_project_named(query["project"], self.actor))
         if "product" in query:
             catalog = Product.objects.known_to(self.actor)
-            holds = holds.filter(product=named(catalog, "product", slug=query["product"]))
-        if "workload" in query:
-            holds = holds.filter(run__workload=query["workload"])
-        return holds.filter(member__username=query["member"]) if "member" in query else holds
+            which = which.narrowed(product=named(catalog, "product", slug=query["product"]))
+        return which.of_member(query["member"]) if "member" in query else which
 
 
 def wants_csv(request: Request) -> bool:

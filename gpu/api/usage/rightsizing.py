@@ -11,7 +11,7 @@ from gpu.api.common.fields import Input, named, project_named
 from gpu.api.common.lists import page_of
 from gpu.api.workloads.outputs import WorkloadSerializer
 from gpu.models import Cluster, Project, Run, Workload
-from gpu.selectors.usage.rightsizing import Advice, Suggestion, advise
+from gpu.selectors.usage.rightsizing import Advice, Suggestion, advise, find_underuse
 
 
 class SuggestionSerializer(serializers.Serializer[Suggestion]):
@@ -62,8 +62,9 @@ class RightSizing(Resource[Workload]):
         if slug := query.validated_data.get("project"):
             projects = projects.filter(pk=project_named(slug, self.actor).pk)
         clusters = Cluster.objects.filter(pk__in=projects.values("cluster"))
-        report = advise(Run.objects.visible_to(self.actor).filter(project__in=projects), clusters)
-        return page_of(request, report, AdviceSerializer, lambda advice: advice.workload.pk)
+        runs = Run.objects.visible_to(self.actor).filter(project__in=projects)
+        report = find_underuse(runs, clusters)
+        return page_of(request, report, AdviceSerializer, lambda each: each.workload, load=advise)
 
     @extend_schema(request=SwitchTo, responses={202: WorkloadSerializer})
     @action(["post"], detail=False, url_path=f"workloads/(?P<pk>{UUID})/switch")

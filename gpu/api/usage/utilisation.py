@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any
 
 from django.shortcuts import get_object_or_404
@@ -9,7 +10,7 @@ from rest_framework.response import Response
 
 from gpu.api.common.base import SLUG, UUID, Resource
 from gpu.api.common.fields import Input, named, project_named
-from gpu.models import Cluster, Run, Workload
+from gpu.models import Cluster, Project, Run, Workload
 from gpu.selectors.permissions import require_operator
 from gpu.selectors.usage.utilisation import (
     DEFAULT_PERIOD,
@@ -18,6 +19,7 @@ from gpu.selectors.usage.utilisation import (
     UtilisationHistory,
     UtilisationSums,
     history_of,
+    history_of_clusters,
     history_of_workload,
 )
 
@@ -77,11 +79,12 @@ class Utilisation(Resource[Workload]):
     def everywhere(self, request: Request) -> Response:
         """Compare allocated GPU time with measured use, for all projects. For operators."""
         require_operator(self.actor)
-        runs = Run.objects.all()
+        clusters = list(Cluster.objects.values_list("pk", flat=True))
         if slug := self._query().get("cluster"):
-            cluster = named(Cluster.objects.all(), "cluster", slug=slug)
-            runs = runs.filter(project__cluster=cluster)
-        return _show(history_of(runs, self._period() or DEFAULT_PERIOD, "project__slug"))
+            clusters = [named(Cluster.objects.all(), "cluster", slug=slug).pk]
+        history = history_of_clusters(clusters, self._period() or DEFAULT_PERIOD)
+        slugs = dict(Project.objects.values_list("pk", "slug"))
+        return _show(replace(history, parts={slugs[pk]: s for pk, s in history.parts.items()}))
 
     @extend_schema(parameters=[PeriodQuery, OpenApiParameter("slug", str, "path")])
     @action(detail=False, url_path=f"projects/(?P<slug>{SLUG})/utilisation", parameters=("period",))

@@ -11,12 +11,14 @@ from django.utils import timezone
 
 from gpu.controllers.locks import exclusive
 from gpu.integrations import prometheus
-from gpu.models import MetricsSource, MetricsStatus, Run
-from gpu.models.usage.readings import add_readings, forget_quiet, prune_readings, save_quiet
+from gpu.models import MetricsSource, MetricsStatus, Run, ScheduledStop
+from gpu.models.usage.reading_packs import add_readings, prune_readings, unpack_readings
+from gpu.models.usage.readings import forget_quiet, save_quiet
+from gpu.rules.states import Reason
 from gpu.rules.usage.buckets import tally
 from gpu.rules.usage.gauges import Gauge
 from gpu.rules.usage.readings import MeasuredRun, SeriesIndex, metrics_for
-from gpu.rules.usage.utilisation import QuietPeriod, apply_spans
+from gpu.rules.usage.utilisation import QuietPeriod, apply_spans, needs_saving, resume
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +27,7 @@ CATCH_UP = timedelta(minutes=10)
 #: Half the resync interval, so that a resync that comes slightly early still starts a collection.
 _SLACK = timedelta(seconds=1)
 _RUN_FIELDS = [
-    *("spec", "terms", "pods", "is_sample"),
+    *("project", "spec", "terms", "pods", "is_sample"),
     *("held_from", "held_until", "measured_at", "quiet_since"),
 ]
 
@@ -49,6 +51,7 @@ def collect(cluster_id: int) -> None:
             raise
     with exclusive("old readings") as held:
         if held:
+            unpack_readings(now)
             prune_readings(now)
 
 
@@ -76,13 +79,17 @@ def _collect(source: MetricsSource) -> None:
     series = [s for metric in metrics for s in prometheus.read_series(source, metric, *window)]
     survey = SeriesIndex(series, since.timestamp(), until.timestamp(), source.longest_gap)
 
+    idle_stops = ScheduledStop.objects.filter(reason=Reason.IDLE.value)
+    reclaim_at = dict(idle_stops.values_list("run", "at"))
     tallies, changed, known = [], [], []
     for run, holder in holders.items():
-        spans, before = survey.spans(holder), QuietPeriod(run.measured_at, run.quiet_since)
+        spans, saved = survey.spans(holder), QuietPeriod(run.measured_at, run.quiet_since)
         tallies.append((run, tally(spans)))
         if spans and not run.held_until:
             known.append(spans[-1].load is not None)
-        if (quiet := apply_spans(before, spans, source.idle_percent, gap)) != before:
+        before = resume(saved, since) if since == source.status.collected_until else saved
+        quiet = apply_spans(before, spans, source.idle_percent, gap)
+        if needs_saving(saved, quiet, run.pk.int, reclaim_at.get(run.pk)):
             run.measured_at, run.quiet_since = quiet.measured_at, quiet.quiet_since
             changed.append(run)
     with transaction.atomic():

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import reduce
 from itertools import zip_longest
+from operator import or_
 from typing import Any, Self
 
 from django.db import models
@@ -19,6 +21,10 @@ from gpu.models.workloads.workloads import Workload
 from gpu.rules.usage.prices import PriceList
 
 
+def _during(start: datetime | F, end: datetime | F) -> Q:
+    return Q(Q(ended_at=None) | Q(ended_at__gt=start), started_at__lt=end)
+
+
 class HoldQuerySet(models.QuerySet["Hold"]):
     def visible_to(self, actor: Actor) -> Self:
         if actor.is_operator:
@@ -27,7 +33,12 @@ class HoldQuerySet(models.QuerySet["Hold"]):
         return self.filter(shown, project__in=Project.objects.known_to(actor))
 
     def during(self, start: datetime | F, end: datetime | F) -> Self:
-        return self.filter(Q(ended_at=None) | Q(ended_at__gt=start), started_at__lt=end)
+        return self.filter(_during(start, end))
+
+    def during_any(self, ranges: Sequence[tuple[datetime, datetime]]) -> Self:
+        # Unlike `none()`, a condition that matches nothing still has SQL, for use in a raw query.
+        overlaps = [_during(*each) for each in ranges] or [Q(pk=None)]
+        return self.filter(reduce(or_, overlaps))
 
     def hours_by(self, columns: Sequence[str], start: datetime, end: datetime) -> dict[Any, float]:
         """Return the unit-hours from `start` to `end`, by the tuple of the columns' values."""

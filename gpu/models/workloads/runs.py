@@ -73,7 +73,7 @@ class Run(models.Model):
     snoozes = models.PositiveSmallIntegerField(default=0)
     #: Roughly when a person or a script last worked with it through the gateway.
     active_at = models.DateTimeField(null=True)
-    #: The last time at which each of its GPUs had a valid reading.
+    #: When each of its GPUs had a valid reading. It lags by minutes unless a stop waits for it.
     measured_at = models.DateTimeField(null=True)
     #: Since when all of them had been idle by then, with no gap. Null if busy or unknown.
     quiet_since = models.DateTimeField(null=True)

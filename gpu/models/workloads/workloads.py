@@ -199,6 +199,7 @@ class Workload(PersonalName):
             ),
             models.Index(
                 fields=["project", "-created_at"],
+                include=["state", "owner"],
                 condition=Q(array=None),
                 name="workloads_standalone",
             ),

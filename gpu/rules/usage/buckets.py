@@ -7,10 +7,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import pairwise
 
 from gpu.rules.usage.readings import MeasuredSpan
 
 FIVE_MINUTES, HOUR, SIX_HOURS = 300, 3600, 6 * 3600
+#: Only projects' sums are also kept by the day.
+DAY = 24 * 3600
 #: How long the buckets of each width are kept.
 RETENTION = {
     FIVE_MINUTES: timedelta(days=1),
@@ -83,3 +86,17 @@ def overlaps(start: float, end: float, width: int) -> Iterator[tuple[int, float]
     while bucket < end and start < end:
         yield bucket, min(end, bucket + width) - max(start, bucket)
         bucket += width
+
+
+def widest_buckets(since: int, until: int, width: int) -> Iterator[tuple[int, int, int]]:
+    """Cover the time from a bucket of this width until now with as few buckets as possible.
+
+    Yield each width, with the range in which its buckets start. The last bucket can end after
+    `until`, so there must be no readings later than that.
+    """
+    widths = [each for each in (*RETENTION, DAY) if each >= width]
+    for narrow, wide in pairwise(widths):
+        boundary = -(-since // wide) * wide
+        yield narrow, since, min(boundary, until)
+        since = boundary
+    yield DAY, since, until

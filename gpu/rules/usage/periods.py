@@ -26,6 +26,10 @@ class Days:
         return _midnight(self.last + timedelta(days=1), self.zone)
 
 
+def start_of_day(moment: datetime, zone: tzinfo) -> datetime:
+    return _midnight(moment.astimezone(zone).date(), zone)
+
+
 def month_of(moment: datetime, zone: tzinfo) -> Days:
     return month_with(moment.astimezone(zone).date(), zone)
 

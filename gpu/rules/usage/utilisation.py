@@ -9,6 +9,9 @@ from gpu.rules.usage.readings import MeasuredSpan
 IDLE_PERCENT = 3
 #: Three samples at dcgm-exporter's default interval.
 LONGEST_GAP = timedelta(seconds=90)
+#: While nothing else changes, a run's `measured_at` is saved once in this many seconds. With the
+#: longest interval and gap that a source allows, it is then still recent enough for `Idleness`.
+SAVE_EVERY = 8 * 60
 
 
 @dataclass(frozen=True)
@@ -56,3 +59,29 @@ def apply_spans(
             longest_gap=longest_gap,
         )
     return quiet
+
+
+def resume(saved: QuietPeriod, collected_until: datetime) -> QuietPeriod:
+    """Return the quiet period at the end of the last collection.
+
+    The saved `measured_at` can be old. But a collection saves any end of a quiet period, so a run
+    that is still quiet was measured throughout.
+    """
+    if not (saved.quiet_since and saved.measured_at):
+        return saved
+    return QuietPeriod(max(saved.measured_at, collected_until), saved.quiet_since)
+
+
+def needs_saving(
+    saved: QuietPeriod, quiet: QuietPeriod, offset: int, reclaim_at: datetime | None
+) -> bool:
+    """Return False if only `measured_at` has moved on, and it can wait.
+
+    An old `measured_at` can only hold an idle stop back, so it is saved once a stop waits for it.
+    `offset` is any number that differs between runs, so that they are not all saved at once.
+    """
+    before, after = saved.measured_at, quiet.measured_at
+    if saved.quiet_since != quiet.quiet_since or before is None or after is None:
+        return saved != quiet
+    turns = {(at.timestamp() + offset % SAVE_EVERY) // SAVE_EVERY for at in (before, after)}
+    return len(turns) > 1 or (reclaim_at is not None and before < reclaim_at <= after)

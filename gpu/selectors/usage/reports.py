@@ -6,11 +6,10 @@ from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
 
-from django.db.models import Min
 from django.utils import timezone
 
 from gpu.models.usage.costs import select_priced
-from gpu.models.usage.ledger import Hold, HoldQuerySet
+from gpu.models.usage.ledger_sums import UsageFilter, ledger_start
 from gpu.models.workloads.workloads import Workload
 
 
@@ -75,14 +74,14 @@ _TABLES = {
 
 
 def report(
-    holds: HoldQuerySet,
+    which: UsageFilter,
     by: Sequence[Grouping],
     start: datetime | None = None,
     end: datetime | None = None,
 ) -> list[UsageRow]:
     """Sum the usage from `start` to `end`, unrounded. An open interval counts up to now."""
     now = timezone.now()
-    earliest = Hold.objects.aggregate(at=Min("started_at"))["at"] or now
+    earliest = ledger_start() or now
     start, end = max(start or earliest, earliest), min(end or now, now)
     tables = {grouping: _TABLES[grouping] for grouping in by if grouping in _TABLES}
     names = {grouping: f"{grouping}s.{name}" for grouping, (_, _, name) in tables.items()}
@@ -93,14 +92,16 @@ def report(
             for grouping, (column, table, _) in tables.items()
         ),
     )
-    rows = select_priced(select, holds, [column for column, _, _ in tables.values()], start, end)
+    columns = [tables[grouping][0] if grouping in tables else "month" for grouping in by]
+    sums = which.sums(by_member=Grouping.MEMBER in by)
+    rows = select_priced(select, which.holds(), columns, start, end, sums)
     return [UsageRow(tuple(keys), *figures) for keys, *figures in rows]
 
 
 def usage_of(workload: Workload) -> UsageRow:
     """Sum what all the workload's runs have held so far."""
-    holds = Hold.objects.filter(run__workload=workload)
-    return total_of(report(holds, [Grouping.PRODUCT]) if workload.run_id else [])
+    own = UsageFilter(workload=workload.pk)
+    return total_of(report(own, [Grouping.PRODUCT]) if workload.run_id else [])
 
 
 def total_of(lines: Iterable[UsageRow]) -> UsageRow:

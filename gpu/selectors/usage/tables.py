@@ -12,7 +12,8 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
 
-from gpu.models import Actor, Department, Hold, Product, Project
+from gpu.models import Actor, Department, Product, Project
+from gpu.models.usage.ledger_sums import UsageFilter
 from gpu.rules.refusals import Invalid
 from gpu.rules.usage.periods import Days, month_of, month_with, parse_days
 from gpu.selectors.usage.reports import Grouping, UsageRow, report, total_of
@@ -80,12 +81,12 @@ def table_of(
 
     Without a reader, the caller must check permissions.
     """
-    holds = Hold.objects.visible_to(reader) if reader else Hold.objects.all()
+    which = UsageFilter.visible_to(reader) if reader else UsageFilter()
     if owner:
-        holds = holds.filter(
+        which = which.narrowed(
             project__in=[owner] if isinstance(owner, Project) else owner.projects.all()
         )
-    return UsageTable(by, report(holds, by, days.start, days.end), _csv_url(days, by, owner))
+    return UsageTable(by, report(which, by, days.start, days.end), _csv_url(days, by, owner))
 
 
 def tables_of(

@@ -4,23 +4,26 @@ The allocation comes from the runs and not from metrics, so it has no gaps.
 """
 
 from collections import defaultdict
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from django.db.models import Max, Min, Q, QuerySet
 from django.db.models.functions import Coalesce, Now
 from django.utils import timezone
 
+from gpu.models.usage.reading_sums import MEASURED
 from gpu.models.workloads.runs import Run
 from gpu.models.workloads.workloads import Workload
 from gpu.rules.usage.buckets import FIVE_MINUTES, HOUR, RETENTION, SIX_HOURS, overlaps
 from gpu.selectors.usage.utilisation_sums import (
-    MEASURED,
     HistoryQuery,
     accumulate,
     held_in,
     measured_in,
+    measured_on,
 )
 
 
@@ -130,6 +133,12 @@ def history_of(runs: QuerySet[Run], period: Period, by: str) -> UtilisationHisto
     return _history(runs, period, timezone.now(), by)
 
 
+def history_of_clusters(clusters: Collection[int], period: Period) -> UtilisationHistory:
+    """Return the history of all the runs on these clusters, with totals by project id."""
+    runs = Run.objects.filter(project__cluster__in=clusters)
+    return _history(runs, period, timezone.now(), "project", partial(measured_on, clusters))
+
+
 def history_of_workload(workload: Workload, period: Period | None = None) -> UtilisationHistory:
     """Return the workload's history, up to when it last held a GPU.
 
@@ -146,7 +155,11 @@ def history_of_workload(workload: Workload, period: Period | None = None) -> Uti
 
 
 def _history(
-    runs: QuerySet[Run], period: Period, end: datetime, by: str | None
+    runs: QuerySet[Run],
+    period: Period,
+    end: datetime,
+    by: str | None,
+    measure: Callable[[HistoryQuery], list[Any]] = measured_in,
 ) -> UtilisationHistory:
     age = timezone.now() - (end - period.length)
     kept = (width for width in RETENTION if width >= period.width and age <= RETENTION[width])
@@ -164,9 +177,9 @@ def _history(
     changes, totals = held_in(query)
     for part, held in totals.items():
         parts[part].held, parts[part].memory_held = float(held.cards), float(held.memory)
-    for step, amounts in zip(steps.values(), accumulate(changes, steps, width), strict=True):
+    for step, amounts in zip(steps.values(), accumulate(changes, len(steps), width), strict=True):
         step.own.held, step.own.memory_held, step.own.unit_time = map(float, amounts)
-    for part, start, of_card, *figures in measured_in(query):
+    for part, start, of_card, *figures in measure(query):
         sums = UtilisationSums(**dict(zip(MEASURED, figures, strict=True)))
         if start:
             step = steps[int(start.timestamp())]

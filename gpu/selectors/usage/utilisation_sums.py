@@ -1,55 +1,69 @@
 """The sums for a utilisation history. PostgreSQL computes them, to avoid a row for each run."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connection
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 
+from gpu.models import ClusterReadingSum, ProjectReadingSum, ReadingPack, Run
 from gpu.models.sql import sql_of
-from gpu.models.workloads.runs import Run
+from gpu.models.usage.reading_packs import UNPACKED, select_readings
+from gpu.models.usage.reading_sums import MEASURED, SUMS_OF_READINGS, aggregate_of
+from gpu.rules.usage.buckets import SIX_HOURS, widest_buckets
 
-MEASURED = {
-    "measured": "sum(seconds * units * share)",
-    "used": "sum(busy_seconds * units * share)",
-    "memory_measured": "sum(memory_seconds * units * memory_mib)",
-    "memory_used": "sum(mib_seconds * units)",
-    "memory_time": "sum(memory_seconds * units)",
-    "peak_percent": "max(peak_percent)",
-    "peak_mib": "max(peak_mib)",
-}
-_MEASURED = f"""
-SELECT part, start, of_card, {", ".join(MEASURED.values())}
-FROM gpu_reading JOIN runs ON runs.id = run_id
-WHERE width = %s AND start >= %s AND start < %s
+_OF_RUNS = f"""
+SELECT part, start, of_card, {SUMS_OF_READINGS} FROM readings
 GROUP BY GROUPING SETS ((part, of_card), (start, of_card))
 """
+_SUMS_OF_SUMS = ", ".join(f"{aggregate_of(name)}({name})" for name in MEASURED)
+_OF_CLUSTERS = f"""
+SELECT NULL, start, of_card, {_SUMS_OF_SUMS} FROM ({{steps}}) AS steps GROUP BY start, of_card
+UNION ALL
+SELECT project_id, NULL, false, {_SUMS_OF_SUMS} FROM (
+    SELECT project_id, {", ".join(MEASURED)} FROM ({{projects}}) AS summed
+    UNION ALL
+    SELECT project_id, {", ".join(MEASURED.values())}
+    FROM ({UNPACKED} FROM ({{packs}}) AS packs) AS packed WHERE NOT of_card
+) AS parts GROUP BY project_id
+"""
 # Each run is two changes in allocation, its start and its end, however many buckets it spans. The
-# amounts are exact decimals, so the two cancel with no rounding error.
+# times are whole microseconds from the period's start, and the amounts are exact decimals, so the
+# two cancel with no rounding error. Decimals are slow, so runs of one size are first added up.
 _HELD = """
-, sized AS MATERIALIZED (
+WITH period AS NOT MATERIALIZED (
+    SELECT %s::timestamptz AS start, %s::timestamptz AS finish, %s::bigint AS width
+), sized AS MATERIALIZED (
     SELECT part, is_sample, (spec->'gpus')::int * (spec->'workers')::int AS units,
-        (terms->'compute_percent')::int * 0.01 AS share, (terms->'memory_mib')::int AS mib,
-        extract(epoch FROM greatest(held_from, %s)) AS since,
-        extract(epoch FROM least(held_until, %s)) AS until
-    FROM runs
+        (terms->'compute_percent')::int AS percent, (terms->'memory_mib')::int AS mib,
+        (date_part('epoch', greatest(held_from, start) - start) * 1000000)::bigint AS since,
+        (date_part('epoch', least(held_until, finish) - start) * 1000000)::bigint AS until
+    FROM ({runs}) AS runs, period
+), edges AS (
+    SELECT percent, mib, units, since AS at FROM sized
+    UNION ALL
+    SELECT percent, mib, -units, greatest(since, until) FROM sized
 ), changes AS (
-    SELECT part, is_sample, sign * units * share AS cards, sign * units::bigint * mib AS memory,
-        sign * units AS units, floor(at)::bigint / %s * %s AS bucket, at
-    FROM sized, LATERAL (VALUES (since, 1), (greatest(since, until), -1)) AS edge (at, sign)
-    WHERE units > 0
+    SELECT NULL AS part, at / (width * 1000000) * width AS bucket, false AS is_sample, percent, mib,
+        sum(units) AS units, sum(units * at) * 0.000001 AS timed
+    FROM edges, period GROUP BY bucket, percent, mib
+    UNION ALL
+    SELECT part, NULL, bool_or(is_sample), percent, mib,
+        0, sum(units * least(since - until, 0)) * 0.000001
+    FROM sized WHERE units > 0 GROUP BY part, percent, mib
 )
-SELECT part, bucket, bool_or(is_sample), sum(cards), sum(memory), sum(units),
-    sum(cards * at), sum(memory * at), sum(units * at)
-FROM changes GROUP BY GROUPING SETS (part, bucket)
+SELECT part, bucket, bool_or(is_sample), sum(units * percent) * 0.01, sum(units * mib), sum(units),
+    sum(timed * percent) * 0.01, sum(timed * mib), sum(timed)
+FROM changes GROUP BY part, bucket
 """
 
 #: Six sums for one bucket: the net change in cards, MiB and units, and then the same three with
-#: each change multiplied by its timestamp.
+#: each change multiplied by its time. Times and buckets count seconds from the period's start.
 Change = Sequence[Decimal]
 
 
@@ -73,13 +87,31 @@ class HeldTotals(NamedTuple):
 
 def measured_in(query: HistoryQuery) -> list[Any]:
     """Return rows of (part, bucket start, of_card, *MEASURED). Part or start is None."""
-    return _over_runs(query, ["id"], _MEASURED, query.width, query.start, query.end)
+    runs = query.runs.values("id", part=F(query.by))
+    return select_readings(_OF_RUNS, runs, query.width, (query.start, query.end))
+
+
+def measured_on(clusters: Collection[int], query: HistoryQuery) -> list[Any]:
+    """The same for all the runs of some clusters, by project and up to now, from stored sums."""
+    of_sums = of_packs = Q()
+    period = int(query.start.timestamp()), math.ceil(query.end.timestamp())
+    for width, *bounds in widest_buckets(*period, query.width):
+        since, until = (datetime.fromtimestamp(bound, UTC) for bound in bounds)
+        of_sums |= Q(width=width, start__gte=since, start__lt=until)
+        of_packs |= Q(width=min(width, SIX_HOURS), start__gte=since, start__lt=until)
+    steps = ClusterReadingSum.objects.filter(
+        cluster__in=clusters, width=query.width, start__gte=query.start, start__lt=query.end
+    )
+    projects = ProjectReadingSum.objects.filter(of_sums, project__cluster__in=clusters)
+    packs = ReadingPack.objects.filter(of_packs, cluster__in=clusters)
+    return _select(_OF_CLUSTERS, steps=steps, projects=projects, packs=packs)
 
 
 def held_in(query: HistoryQuery) -> tuple[dict[int, Change], dict[Any, HeldTotals]]:
     """Return the changes in allocation by bucket, and the totals by part."""
     columns = ["is_sample", "spec", "terms", "held_from", "held_until"]
-    rows = _over_runs(query, columns, _HELD, query.start, query.end, query.width, query.width)
+    runs = query.runs.values(*columns, part=F(query.by))
+    rows = _select(_HELD, query.start, query.end, query.width, runs=runs)
     changes, parts = {}, {}
     for part, bucket, has_samples, *sums in rows:
         if bucket is None:
@@ -89,22 +121,22 @@ def held_in(query: HistoryQuery) -> tuple[dict[int, Change], dict[Any, HeldTotal
     return changes, parts
 
 
-def accumulate(
-    changes: Mapping[int, Change], buckets: Iterable[int], width: int
-) -> Iterator[list[Decimal]]:
+def accumulate(changes: Mapping[int, Change], buckets: int, width: int) -> Iterator[list[Decimal]]:
     """The card-seconds, MiB-seconds and unit-seconds of each bucket in turn."""
     levels = [Decimal()] * 3
-    for bucket in buckets:
+    for bucket in range(0, buckets * width, width):
         change = changes.get(bucket, [Decimal()] * 6)
         yield [levels[n] * width + change[n] * (bucket + width) - change[n + 3] for n in range(3)]
         levels = [levels[n] + change[n] for n in range(3)]
 
 
-def _over_runs(query: HistoryQuery, columns: list[str], statement: str, *values: Any) -> list[Any]:
+def _select(statement: str, *values: object, **tables: QuerySet[Any, Any]) -> list[Any]:
+    """Run a statement that has its own parameters first, and then the named querysets in order."""
     try:
-        runs, given = sql_of(query.runs.values(*columns, part=F(query.by)))
+        compiled = {name: sql_of(rows) for name, rows in tables.items()}
     except EmptyResultSet:
         return []
+    parameters: list[Any] = [*values, *(each for _, given in compiled.values() for each in given)]
     with connection.cursor() as cursor:
-        cursor.execute(f"WITH runs AS MATERIALIZED ({runs}) {statement}", [*given, *values])
+        cursor.execute(statement.format(**{n: sql for n, (sql, _) in compiled.items()}), parameters)
         return list(cursor.fetchall())

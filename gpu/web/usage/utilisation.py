@@ -11,12 +11,13 @@ from gpu.actions.workloads.rightsizing import check_switch, switch_workload
 from gpu.models import Cluster, MetricsSource, Product, Project, Run, Workload
 from gpu.rules.refusals import Refusal
 from gpu.selectors.permissions import require_manager, require_operator
-from gpu.selectors.usage.rightsizing import advise
+from gpu.selectors.usage.rightsizing import advise, find_underuse
 from gpu.selectors.usage.utilisation import (
     DEFAULT_PERIOD,
     UtilisationHistory,
     UtilisationSums,
     history_of,
+    history_of_clusters,
 )
 from gpu.web.common.context import actor_of, find_project, find_workload, in_project
 from gpu.web.common.refusals import flash_refusal, forbidden_as_403
@@ -31,12 +32,12 @@ def of_project(request: HttpRequest, slug: str) -> HttpResponse:
     runs = Run.objects.visible_in(project, actor)
     history = history_of(runs, period_of(request) or DEFAULT_PERIOD, "workload")
     context = in_project(request, project, "project-utilisation")
-    page = _advice(request, runs, Cluster.objects.filter(pk=project.cluster_id))
+    page = _underuse(request, runs, Cluster.objects.filter(pk=project.cluster_id))
     context |= charts_of_totals(history) | {
         "source": source_of(project.cluster_id),
         "parts": _largest(history, Workload.objects.only("name")),
         "page": page,
-        "advice": [(a, a.workload.is_managed_by(actor, context["role"])) for a in page],
+        "advice": [(a, a.workload.is_managed_by(actor, context["role"])) for a in advise(page)],
     }
     return render(request, "usage/utilisation/project.html", context)
 
@@ -49,15 +50,15 @@ def of_all(request: HttpRequest) -> HttpResponse:
     everywhere = list(Cluster.objects.all())
     shown = [cluster.pk for cluster in everywhere if chosen in ("", cluster.slug)]
     runs = Run.objects.filter(project__cluster__in=shown)
-    history = history_of(runs, period_of(request) or DEFAULT_PERIOD, "project")
+    history = history_of_clusters(shown, period_of(request) or DEFAULT_PERIOD)
     sources = MetricsSource.objects.select_related("status").in_bulk()
-    page = _advice(request, runs, Cluster.objects.filter(pk__in=shown))
+    page = _underuse(request, runs, Cluster.objects.filter(pk__in=shown))
     context = charts_of_totals(history) | {
         "clusters": [(cluster, sources.get(cluster.pk)) for cluster in everywhere],
         "chosen": chosen,
         "parts": _largest(history, Project.objects.all()),
         "page": page,
-        "advice": [(advice, True) for advice in page],
+        "advice": [(advice, True) for advice in advise(page)],
     }
     return render(request, "usage/utilisation/all.html", context)
 
@@ -68,7 +69,7 @@ def utilisation_context(request: HttpRequest, workload: Workload) -> dict[str, A
     if not use or not use["history"].total.measured:
         return {"use": use}
     cluster = Cluster.objects.filter(pk=workload.project.cluster_id)
-    found = advise(workload.runs.all(), cluster)
+    found = advise(find_underuse(workload.runs.all(), cluster))
     return {"use": use, "advice": next(iter(found), None)}
 
 
@@ -99,8 +100,8 @@ def _wanted(request: HttpRequest, workload: Workload) -> tuple[Product, int]:
     return get_object_or_404(catalog, slug=slug), int(gpus)
 
 
-def _advice(request: HttpRequest, runs: QuerySet[Run], clusters: QuerySet[Cluster]) -> Any:
-    return Paginator(advise(runs, clusters), 20).get_page(request.GET.get("page"))
+def _underuse(request: HttpRequest, runs: QuerySet[Run], clusters: QuerySet[Cluster]) -> Any:
+    return Paginator(find_underuse(runs, clusters), 20).get_page(request.GET.get("page"))
 
 
 def _largest(history: UtilisationHistory, rows: QuerySet[Any]) -> list[tuple[Any, UtilisationSums]]:

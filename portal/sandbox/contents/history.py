@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from gpu.models import Actor, Channel, Cluster, ReadyImage, Run, User, Workload, WorkloadEvent
 from gpu.models.usage.ledger import backfill
-from gpu.models.usage.readings import add_readings
+from gpu.models.usage.reading_packs import add_readings, unpack_readings
 from gpu.rules.catalog.products import Scheduling
 from gpu.rules.states import Kind, Reason, State
 from gpu.rules.usage.buckets import RETENTION, Key, Tally, overlaps, tally
@@ -100,6 +100,7 @@ def add(cluster: Cluster, samples: Sequence[SampleWorkload] = _SAMPLES) -> list[
         WorkloadEvent(workload=w, at=w.state_since, **asdict(w.status)) for w in workloads
     )
     add_readings(tallies)
+    unpack_readings(now)
     backfill(runs)
     return runs
 

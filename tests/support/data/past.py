@@ -7,9 +7,14 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db import connection
+from django.utils import timezone
 
-from gpu.models import Run, Workload
+from gpu.models import LedgerChange, Run, Workload
+from gpu.models.usage.ledger_sums import ledger_start, sum_next_period
+from gpu.models.usage.reading_packs import add_selected_readings, prune_readings, unpack_readings
 from gpu.rules.usage.buckets import RETENTION
+from gpu.rules.usage.periods import months_between, start_of_day
+from gpu.selectors.usage.statements import billing_month
 
 # A tenth go to the first project. Each lasts from ten minutes to about ten hours, two on average.
 _PLAN = """
@@ -114,12 +119,10 @@ INSERT INTO past (new_run, began, ended) SELECT id, held_from, now() FROM aged
 # One run in ten uses little of its GPU, as do the first project's live ones, so that
 # right-sizing has something to report at any size.
 _READINGS = """
-INSERT INTO gpu_reading (run_id, width, start, of_card, units, share, memory_mib, seconds,
-    busy_seconds, peak_percent, memory_seconds, mib_seconds, peak_mib, peak_worker_mib)
-SELECT id, %(width)s, start, false, 1, share, mib, seconds,
+SELECT %(width)s::int, start, project_id, id, false, 1, share, mib, seconds,
     seconds * load, 100 * load, seconds, seconds * mib * load, mib * load, mib * load
 FROM (
-    SELECT id, began, ended, (terms->'compute_percent')::float / 100 AS share,
+    SELECT id, project_id, began, ended, (terms->'compute_percent')::float / 100 AS share,
         (terms->'memory_mib')::float AS mib,
         CASE WHEN hashtext(id::text) %% 10 = 0 OR (project_id = %(first)s AND ended_at IS NULL)
             THEN 0.06 ELSE 0.7 END AS load
@@ -129,9 +132,33 @@ FROM (
         date_bin(%(step)s, greatest(began, now() - %(kept)s), 'epoch'), ended, %(step)s
     ) AS start,
     date_part('epoch', least(ended, start + %(step)s) - greatest(began, start)) AS seconds
-ORDER BY start
-ON CONFLICT DO NOTHING
 """
+# The months that are due, closed as a worker would have closed them, which would take it minutes.
+# Each workload is charged to the month in which it began.
+_STATEMENTS = [
+    """
+    INSERT INTO gpu_statement (project_id, month, starts_at, ends_at, currency, project_name,
+        cost_centre, department_id, department_slug, department_name, closed_at)
+    SELECT p.id, month.*, %(currency)s::text, p.name, p.cost_centre, d.id, coalesce(d.slug, ''),
+        coalesce(d.name, ''), month.ends_at
+    FROM gpu_project p LEFT JOIN gpu_department d ON d.id = p.department_id,
+        unnest(%(days)s::date[], %(starts)s::timestamptz[], %(ends)s::timestamptz[])
+            AS month (first_day, starts_at, ends_at)
+    ON CONFLICT DO NOTHING
+    """,
+    f"""
+    INSERT INTO gpu_statementline (statement_id, member_id, username, product_slug, product_name,
+        workload_id, workload_name, is_preemptible, price, is_estimated, is_sample,
+        unit_hours, cost)
+    SELECT s.id, member, username, p.slug, p.name, w.id, w.name, false, 2, false, false,
+        hours, 2 * hours
+    FROM {_MADE} JOIN gpu_user u ON u.id = member JOIN gpu_product p ON p.id = product_id
+        JOIN gpu_statement s ON s.project_id = w.project_id
+            AND began >= starts_at AND began < ends_at,
+        LATERAL (SELECT extract(epoch FROM ended - began) / 3600) AS length (hours)
+    ORDER BY s.id, username, p.slug, w.name
+    """,
+]
 
 
 def add_past(projects, count):
@@ -155,10 +182,33 @@ def add_past(projects, count):
         cursor.execute("SELECT setseed(0)")
         for statement in statements:
             cursor.execute(statement, values)
-        for width, kept in RETENTION.items():
-            step = timedelta(seconds=width)
-            cursor.execute(_READINGS, values | {"width": width, "kept": kept, "step": step})
+        for statement in _STATEMENTS:
+            cursor.execute(statement, _due_months())
+        _add_readings(values)
         cursor.execute("DROP TABLE past")
+    # The caller may have turned off triggers, one of which notes the ledger's changes.
+    LedgerChange.objects.create(since=ledger_start())
+    while sum_next_period(start_of_day(timezone.now(), settings.ACCOUNTING_TIME_ZONE)):
+        pass
+
+
+def _due_months():
+    every = months_between(ledger_start(), timezone.now(), settings.ACCOUNTING_TIME_ZONE)
+    months = [month for days in every if (month := billing_month(days.first)).is_due]
+    return {
+        "days": [month.first_day for month in months],
+        "starts": [month.starts_at for month in months],
+        "ends": [month.ends_at for month in months],
+        "currency": settings.CURRENCY,
+    }
+
+
+def _add_readings(values):
+    for width, kept in RETENTION.items():
+        step = timedelta(seconds=width)
+        add_selected_readings(_READINGS, values | {"width": width, "kept": kept, "step": step})
+    unpack_readings(timezone.now())
+    prune_readings(timezone.now())
 
 
 def _cloning(model, changes, source):

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from gpu.actions.usage.metrics_sources import save_source
 from gpu.models import Actor, MetricsSource, Run, Workload
-from gpu.models.usage.readings import add_readings
+from gpu.models.usage.reading_packs import add_readings, unpack_readings
 from gpu.rules.usage.buckets import HOUR, SIX_HOURS, tally
 from gpu.rules.usage.readings import GpuValues, MeasuredSpan
 from tests.support.data.builders import product_spec_of
@@ -46,4 +46,5 @@ def measured(workload, percent=5, mib=4000, hours=(96, 0), of_card=False):
     load, memory = (None if v is None else GpuValues([[v] * gpus], end) for v in (percent, mib))
     spans = [MeasuredSpan(start, end, load, memory, of_card)]
     add_readings([(workload.run, tally(spans, [HOUR, SIX_HOURS]))])
+    unpack_readings(timezone.now())
     return workload

@@ -14,7 +14,7 @@ from gpu.controllers.locks import exclusive
 from gpu.controllers.periodic.readings import collect
 from gpu.integrations import outbound
 from gpu.models import MetricsSource, MetricsStatus, Reading, Run
-from gpu.models.usage.readings import prune_readings
+from gpu.models.usage.reading_packs import prune_readings, select_readings
 from gpu.rules.usage.buckets import HOUR, SIX_HOURS
 from gpu.selectors.catalog.attention import needs_attention
 from portal.sandbox.nodes.gpus.exporters import exposition
@@ -93,8 +93,8 @@ def collected(workload):
 
 
 def peaks(workload):
-    rows = Reading.objects.filter(run__workload=workload, width=SIX_HOURS)
-    return set(rows.values_list("peak_percent", "peak_mib", "of_card"))
+    select = "SELECT peak_percent, peak_mib, of_card FROM readings"
+    return set(select_readings(select, workload.runs.values("id"), SIX_HOURS))
 
 
 def test_each_kind_of_product_is_read_from_its_own_metric(gpus, exporters):
