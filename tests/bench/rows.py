@@ -33,8 +33,7 @@ def grow_history(past):
 
 def list_pages():
     pages = every_page(_fleet()[0])
-    for page in pages:
-        page.count_queries()  # A process's first request fills caches.
+    # A process's first request fills caches, with as many queries at any size.
     return [asdict(page) | {"queries": page.count_queries()} for page in pages]
 
 

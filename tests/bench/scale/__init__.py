@@ -16,7 +16,7 @@ def measure(portal: Portal) -> list[Figure]:
         print(f"Growing to {PROJECTS // part} projects", file=sys.stderr)
         fleet.grow_to(PROJECTS // part)
         history.grow_to(portal, PAST_WORKLOADS // part)
-        timings.append(pages.measure(portal))
+        timings.append(pages.measure(portal, pages.ROUNDS if part == 1 else pages.SMALL_ROUNDS))
     print(pages.table(*timings), end="\n\n", flush=True)
     return [
         *pages.figures(*timings),

@@ -8,11 +8,16 @@ import psycopg
 from tests.bench.portal import COLLECTION_SECONDS, Portal
 from tests.bench.report import Figure
 
-TARGET_PERCENT, TARGET_MB = 5, 300
+TARGET_PERCENT, TARGET_MB, TARGET_ROWS = 5, 300, 800
 _PORTAL = ("web", "worker", "beat", "watcher")
 #: PostgreSQL's counters lag by up to this many seconds.
 _LAG = 11
-_WRITES = "SELECT relname, n_tup_ins + n_tup_upd + n_tup_del FROM pg_stat_user_tables"
+#: The rows in which PostgreSQL keeps a table's large values count as that table's.
+_WRITES = """
+SELECT owner.relname, sum(n_tup_ins + n_tup_upd + n_tup_del)::bigint
+FROM pg_class AS owner JOIN pg_stat_all_tables ON relid IN (owner.oid, owner.reltoastrelid)
+WHERE owner.oid IN (SELECT relid FROM pg_stat_user_tables) GROUP BY 1
+"""
 #: One row each for the cluster, whatever runs on it.
 _SIGNS_OF_LIFE = {"gpu_clusterstatus", "gpu_marker", "gpu_metricsstatus"}
 
@@ -21,14 +26,14 @@ def measure(portal: Portal) -> list[Figure]:
     """Measure the idle portal. This turns off utilisation collection for the rest of the run."""
     figures = []
     if portal.sandbox.is_measured:
-        figures += _at_rest(portal, "Idle, with utilisation collected", writes=None)
+        figures += _at_rest(portal, "Idle, with utilisation collected", TARGET_ROWS)
         portal.call("DELETE", "metrics-sources/sandbox/", user="operator")
     figures += _at_rest(portal, "Idle", writes=0)
     status = psutil.Process(portal.sandbox.children["watcher"].pid).memory_info()
     return [*figures, Figure("The watcher's memory", status.rss / 1e6, "MB", target=TARGET_MB)]
 
 
-def _at_rest(portal: Portal, what: str, writes: int | None) -> list[Figure]:
+def _at_rest(portal: Portal, what: str, writes: int) -> list[Figure]:
     with psycopg.connect(portal.environment["DATABASE_URL"], autocommit=True) as database:
         time.sleep(_LAG)
         rows_before = dict(database.execute(_WRITES))

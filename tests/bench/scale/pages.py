@@ -13,7 +13,8 @@ from tests.bench.portal import PATIENCE, Portal
 from tests.bench.report import Figure, markdown
 from tests.bench.timing import p95
 
-ROUNDS = 20
+#: The smaller portal is only compared with, by its medians, which take fewer rounds than a p95.
+ROUNDS, SMALL_ROUNDS = 20, 3
 TARGET_MS, TARGET_GROWTH = 100, 1.5
 #: The table lists every page that misses a target, and has at least this many rows.
 _SHOWN = 10
@@ -29,11 +30,11 @@ class Timing:
 Timings = Mapping[str, Timing]
 
 
-def measure(portal: Portal) -> Timings:
+def measure(portal: Portal, timed_rounds: int) -> Timings:
     pages = inside(portal, "list_pages")
     with httpx.Client(base_url=portal.url, timeout=PATIENCE) as client:
         # Round by round, so that a busy moment does not fall on one page. The first warms up.
-        _, *rounds = ([fetch(client, page) for page in pages] for _ in range(1 + ROUNDS))
+        _, *rounds = ([fetch(client, page) for page in pages] for _ in range(1 + timed_rounds))
     return {
         page["name"]: Timing(samples, page["queries"])
         for page, samples in zip(pages, zip(*rounds, strict=True), strict=True)
@@ -61,7 +62,7 @@ def figures(tenth: Timings, full: Timings) -> list[Figure]:
         Figure.of("Their p95 at full size: the median page", median, slowness),
         Figure.of("Their p95 at full size: the slowest page", max, slowness, TARGET_MS),
         Figure(f"Pages over {TARGET_MS} ms", slow, "pages", target=0),
-        Figure("Their p95 over that at a tenth: the median page", median(growth), "times"),
+        Figure("Their median over that at a tenth: the median page", median(growth), "times"),
         Figure("The same: the worst page", max(growth), "times", target=TARGET_GROWTH),
         Figure(f"Pages over {TARGET_GROWTH} times", grown, "pages", target=0),
         Figure("Pages that make more queries at full size", more_queries, "pages", target=0),
@@ -79,11 +80,14 @@ def table(tenth: Timings, full: Timings) -> str:
             "queries": large.queries > small.queries,
         }
         if place < _SHOWN or any(checks.values()):
-            times = (f"{s(small.samples):.0f} → {s(large.samples):.0f}" for s in (p95, median))
+            medians = f"{median(small.samples):.0f} → {median(large.samples):.0f}"
+            times = f"{p95(large.samples):.0f}", medians
             missed = ", ".join(target for target, is_missed in checks.items() if is_missed)
             rows.append((f"`{name}`", *times, f"{small.queries} → {large.queries}", missed))
-    return markdown(("A tenth → full size", "p95, ms", "Median, ms", "Queries", "Misses"), rows)
+    return markdown(
+        ("A tenth → full size", "p95 at full size, ms", "Median, ms", "Queries", "Misses"), rows
+    )
 
 
 def _growth(small: Timing, large: Timing) -> float:
-    return p95(large.samples) / p95(small.samples)
+    return median(large.samples) / median(small.samples)
