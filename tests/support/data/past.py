@@ -171,6 +171,8 @@ def add_past(projects, count):
         "before": Workload.objects.count(),
     }
     statements = [
+        # A collection would otherwise update the same runs and packs, and could deadlock with this.
+        "SELECT FROM gpu_metricsstatus FOR UPDATE",
         _PLAN,
         "ANALYZE past",
         _cloning(Workload, _WORKLOAD, "gpu_workload old ON old.id = model"),
