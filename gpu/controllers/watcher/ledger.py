@@ -166,7 +166,7 @@ def _write_holds(observations: Sequence[_Observation]) -> list[Hold]:
     rows = Hold.objects.annotate(pods_seen_at=F("project__cluster__status__pods_seen_at"))
     for row in rows.filter(run__in=[each.run.pk for each in observations]):
         by_run[row.run_id][row.pod_uid] = row
-        confirmed_at = row.pods_seen_at if row.is_watched else None
+        confirmed_at = row.pods_seen_at if row.is_watched else None  # type: ignore[attr-defined]
         last_seen[row.pod_uid] = max(filter(None, [row.started_at, row.seen_at, confirmed_at]))
     stored = {hold.pk: _revisable(hold) for run in by_run.values() for hold in run.values()}
 
