@@ -9,7 +9,7 @@ from portal.sandbox.nodes.hardware import NODES
 from portal.sandbox.services.kubeapi import KubeError
 from tests.chaos.actors.administrator import add_bystanders
 from tests.chaos.faults.strike import PATIENCE, Strike
-from tests.chaos.history import NEVER, Call, ObjectRecord
+from tests.chaos.history import NEVER, Call, History, ObjectRecord
 from tests.chaos.lives import RUN_LABEL
 from tests.chaos.plan import SCARCE
 
@@ -43,7 +43,7 @@ def delete_secrets(strike: Strike) -> int:
     """Those of some running pods. Any but a job then loses its pod, whose successor needs them."""
     history = strike.history
     runs = {each.run for each in history.things[:] if each.kind == "Secret" and each.went == NEVER}
-    pods, deleted = [pod for pod in _running_pods(strike) if pod.run in runs], 0
+    pods, deleted = [pod for pod in running_pods(strike.history) if pod.run in runs], 0
     for pod in strike.random.sample(pods, min(3, len(pods))):
         path = f"{_NAMESPACES}/{pod.namespace}/%s?labelSelector={RUN_LABEL}={pod.run}"
         deleted += _delete(strike, "delete Secret", pod.name, path % "secrets")
@@ -77,7 +77,9 @@ def drain(strike: Strike) -> int:
 
     The node whose GPUs are booked is left alone, since no booking holds if its hardware is taken.
     """
-    pods = [p for p in _running_pods(strike) if strike.history.orders[p.name].product != SCARCE]
+    pods = [
+        p for p in running_pods(strike.history) if strike.history.orders[p.name].product != SCARCE
+    ]
     if not pods:
         return 0
     node, cluster = strike.random.choice(pods).node, strike.stage.sandbox.cluster()
@@ -94,13 +96,13 @@ def _busy_namespace(strike: Strike) -> str:
     """Choose one that the portal has made, with nothing of Kueue's. Running pods add weight."""
     own = [p.namespace for p in strike.history.projects.values() if p.role in ("lab", "class")]
     return strike.random.choice(
-        own + [p.namespace for p in _running_pods(strike) if p.namespace in own]
+        own + [p.namespace for p in running_pods(strike.history) if p.namespace in own]
     )
 
 
-def _running_pods(strike: Strike) -> list[ObjectRecord]:
-    pods = (each for each in strike.history.things[:] if each.kind == "Pod")
-    ours = (pod for pod in pods if pod.name in strike.history.orders)
+def running_pods(history: History) -> list[ObjectRecord]:
+    pods = (each for each in history.things[:] if each.kind == "Pod")
+    ours = (pod for pod in pods if pod.name in history.orders)
     return [pod for pod in ours if pod.switched_on != NEVER and pod.over == NEVER]
 
 

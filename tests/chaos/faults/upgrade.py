@@ -1,9 +1,10 @@
 """An upgrade from 0.1.0, by the steps in the changelog, while clients go on as they did before."""
 
+import json
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from portal.sandbox.processes.child import stop
 from portal.sandbox.processes.launcher import python_module
 from tests.chaos.actors.operator import cost_centre_of
+from tests.chaos.faults.operators import running_pods
 from tests.chaos.history import UPGRADE, Fault, History
 from tests.chaos.plan import MIX, Operation, Planner
 from tests.chaos.stage import WEBS, WORKERS, Stage, stage_in
@@ -65,14 +67,21 @@ class _UpgradeTrial(Trial):
             self._installed.unlink()
             self._installed.symlink_to(ROOT)
             self._command("manage", "migrate")
+            inherited = running_pods(self.history)
         rights = self._command("cluster-config", "sandbox", "--only", "rbac")
         apply = [cluster.kubectl, "--kubeconfig", cluster.kubeconfig, "apply", "-f", "-"]
         subprocess.run(apply, input=rights, text=True, capture_output=True, check=True)
-        ended = time.time()
-        pods = (each for each in self.history.things[:] if each.kind == "Pod")
-        survivors = sum(p.switched_on.latest < began and ended < p.over.earliest for p in pods)
-        self.history.faults.append(Fault(UPGRADE, began, ended, survivors))
-        self._command("doctor", "sandbox")
+        self.history.faults.append(Fault(UPGRADE, began, time.time(), len(inherited)))
+        self._run_doctor()
+
+    def _run_doctor(self) -> None:
+        """Two projects have problems by design: one has no namespace, and Kueue is a stand-in."""
+        expected = tuple(f" in: {self.name}-{slug}." for slug in ("shut", "kueue"))
+        output = self._command("doctor", "sandbox", "--json", statuses=(0, 1))
+        (report,) = json.loads(output)["clusters"]
+        for finding in report["findings"]:
+            if finding["level"] == "problem" and not finding["text"].endswith(expected):
+                self.history.surprises.append(("doctor", finding["text"]))
 
     @contextmanager
     def _portal_stopped(self) -> Iterator[None]:
@@ -84,8 +93,8 @@ class _UpgradeTrial(Trial):
                 stopped.enter_context(children[name].stopped())
             yield
 
-    def _command(self, *arguments: str) -> str:
-        """Run `gpu-portal` as on the server, and return its output. A failure fails the run."""
+    def _command(self, *arguments: str, statuses: Container[int] = (0,)) -> str:
+        """Run `gpu-portal` as on the server, and return its output."""
         sandbox = self.stage.sandbox
         done = subprocess.run(
             python_module("portal", *arguments),
@@ -94,6 +103,8 @@ class _UpgradeTrial(Trial):
             capture_output=True,
             text=True,
         )
-        if done.returncode:
-            self.history.surprises.append((" ".join(arguments), done.stdout + done.stderr))
+        if done.returncode not in statuses:
+            raise RuntimeError(
+                f"gpu-portal {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}"
+            )
         return done.stdout
