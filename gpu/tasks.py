@@ -57,7 +57,7 @@ def _calls_cluster_of(model: type[Model], send: _Task) -> Callable[[_Task], _Tas
             clusters = tuple(row.values_list(_PATHS_TO_CLUSTER[model], flat=True))
             # The context has the id of the request that caused the task, for the logs.
             resend = partial(copy_context().run, send, pk)
-            with _bulkhead.slot(clusters, (task, pk), resend) as may_run:
+            with _bulkhead.slot(clusters, (send, str(pk)), resend) as may_run:
                 if may_run:
                     task(pk)
 
@@ -118,7 +118,8 @@ def collect_readings(cluster_id: int) -> None:
 @shared_task(name="gpu.resync")
 def resync() -> None:
     sent_at = (current_task.request.headers or {}).get("sent_at", math.inf)
-    resync_database(waited=timedelta(seconds=max(0, time.time() - sent_at)))
+    waited = timedelta(seconds=max(0, time.time() - sent_at))
+    resync_database(waited, is_in_hand=lambda pk: _bulkhead.has((enqueue.reconcile, str(pk))))
 
 
 @shared_task(name="gpu.check_for_restore")

@@ -20,6 +20,7 @@ class Bulkhead:
         self._threads = threads
         self._lock = threading.Lock()
         self._running: Counter[Hashable] = Counter()
+        self._tasks: Counter[Hashable] = Counter()
         self._set_aside: dict[Hashable, dict[Hashable, Resend]] = defaultdict(dict)
 
     @contextmanager
@@ -29,6 +30,7 @@ class Bulkhead:
             own, free = self._running[cluster], self._threads - self._running.total()
             if may_run := own < max(1, free):
                 self._running[cluster] += 1
+                self._tasks += Counter([task])
                 self._set_aside[cluster].pop(task, None)
             else:
                 self._set_aside[cluster].setdefault(task, resend)
@@ -36,11 +38,17 @@ class Bulkhead:
             yield may_run
         finally:
             if may_run:
-                self._leave(cluster)
+                self._leave(cluster, task)
 
-    def _leave(self, cluster: Hashable) -> None:
+    def has(self, task: Hashable) -> bool:
+        """Return True if the task is running or set aside here, and so has not been lost."""
+        with self._lock:
+            return task in self._tasks or any(task in own for own in self._set_aside.values())
+
+    def _leave(self, cluster: Hashable, task: Hashable) -> None:
         with self._lock:
             self._running[cluster] -= 1
+            self._tasks -= Counter([task])
             waiting = self._set_aside[cluster]
             resend = waiting.pop(next(iter(waiting))) if waiting else None
         if resend:

@@ -25,7 +25,9 @@ def test_a_task_is_set_aside_once_and_sent_again_in_order_when_its_cluster_has_r
         with ExitStack() as other:
             assert start(bulkhead, other, "b", [5], resent) == 1
         assert resent == []
+        assert list(filter(bulkhead.has, range(6))) == [1, 2, 3, 4]
     assert resent == [3, 4]
+    assert not any(map(bulkhead.has, range(6)))
 
 
 def test_a_task_that_fails_gives_up_its_thread():

@@ -9,7 +9,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from gpu.controllers.logs.collector import DueRuns
+from gpu.actions import enqueue
+from gpu.controllers.logs import collector
 from gpu.controllers.watcher import observation
 from gpu.controllers.watcher.configuration import Configuration, digest_of
 from gpu.controllers.watcher.inventory import Inventory
@@ -47,8 +48,8 @@ class Watched:
 
         monkeypatch.setattr(observation, "track", recording)
 
-    def launch(self, name, *, ready):
-        workload = self._cast.launch(name)
+    def launch(self, name, *, ready, **spec):
+        workload = self._cast.launch(name, **spec)
         self.put(labelled("Deployment", workload.run_id, spec={"replicas": 1}))
         self.put_pod(workload, ready=ready)
         return workload
@@ -94,6 +95,14 @@ def test_only_the_run_that_has_changed_is_observed(cast, watched):
     assert watched.observe() == ["new"]
     assert (cast.states(), watched.outcome) == ({"old": "running", "new": "running"}, (math.inf, 0))
     assert not [sql for sql in watched.queries[1:] if 'FROM "gpu_workload"' in sql]
+
+
+def test_a_worker_is_asked_for_the_commit_as_soon_as_a_checkout_runs(watched, monkeypatch):
+    workload = watched.launch("cloned", ready=True, source={"url": "https://git.example/a.git"})
+    sent = []
+    monkeypatch.setattr(enqueue, "reconcile", sent.append)
+    watched.observe()
+    assert sent == [workload.pk]
 
 
 def test_a_run_that_waits_is_observed_again_when_its_timer_expires(watched):
@@ -165,9 +174,17 @@ def test_the_configuration_is_read_again_only_if_it_has_changed(cast, model, cha
     assert (digest_of(cast.cluster.pk) != before) == is_noticed
 
 
+def test_the_log_collector_notices_new_credentials(cast, monkeypatch):
+    monkeypatch.setattr(collector, "_CHECK_ACCESS_EVERY", 0)
+    access = collector.ClusterAccess()
+    assert [access.has_changed(), access.has_changed()] == [False, False]
+    Cluster.objects.update(sealed_credentials="another")
+    assert access.has_changed()
+
+
 def test_the_log_collector_reads_runs_only_when_they_change(cast, django_assert_num_queries):
     cast.launch("service"), cast.launch("job", kind="job", command="x")
-    due = DueRuns()
+    due = collector.DueRuns()
 
     def taken(polled=True):
         due.refresh()

@@ -16,3 +16,5 @@ def test_a_task_is_sent_again_only_if_it_cannot_still_be_in_the_queue(cast, cloc
     assert sent == [old.pk]
     resync()
     assert sent == [old.pk, old.pk, recent.pk]
+    resync(is_in_hand={old.pk}.__contains__)
+    assert sent[3:] == [recent.pk]

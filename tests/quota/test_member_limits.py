@@ -173,9 +173,12 @@ def test_a_launch_in_the_last_week_shows_its_stop_until_the_end_is_lifted(cast):
     assert shown(cast, workload)["stops_at"] is None
 
 
-def test_an_end_that_passed_while_the_portal_was_down_still_warns_first(cast, clock):
+@pytest.mark.parametrize("was_planned", [False, True])
+def test_an_end_that_passed_while_the_portal_was_down_still_warns_first(cast, clock, was_planned):
     workload = cast.launch()
-    change_member(cast, "tenant", ends_at=clock.after(hours=1))
+    change_member(cast, "tenant", ends_at=clock.after(hours=1.5))
+    if was_planned:
+        review()
     clock.skip(hours=2)
     assert cast.api().get(LAB).status_code == 404
     assert len(cast.told("tenant", "stopping")) == 1

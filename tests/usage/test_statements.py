@@ -167,6 +167,14 @@ def test_a_month_stays_open_while_nobody_knows_whether_a_pod_outlived_it(cast, c
     assert (found["closed"], found["total"], found["lines"][0]["estimated"]) == (True, "2.00", True)
 
 
+def test_a_heartbeat_after_the_months_end_does_not_show_that_a_pod_outlived_it(cast, clock, month):
+    held(cast, month.end - timedelta(hours=10), is_watched=True)
+    clock.skip(hours=5, seconds=(month.end - clock.now()).total_seconds())
+    ClusterStatus.objects.update(pods_seen_at=month.end - timedelta(seconds=30))
+    close_months()
+    assert not get(cast, month)["closed"]
+
+
 def test_a_running_workload_is_charged_up_to_the_months_end(cast, clock, month):
     held(cast, month.end - timedelta(hours=10), is_watched=True)
     end(clock, month, hours=30)

@@ -36,7 +36,10 @@ class MembershipEnd(StopPolicy):
         return f"Your membership of {workload.project.name} is ending"
 
     def remedy(self, workload: Workload) -> str:
-        return "It goes on if a project admin gives you more time before then."
+        return (
+            "It goes on if a project admin gives you more time before then, or if you are the "
+            "project's last admin."
+        )
 
     def ending(self, workload: Workload) -> Status:
         message = f"It was stopped because the membership of its owner, {workload.owner}, ended."
@@ -66,7 +69,9 @@ def plan_stops(membership: Membership, now: datetime) -> None:
     for workload in _active_workloads(membership):
         stop = workload.stop_for(MEMBERSHIP_END.reason)
         if end and end - FIRST_NOTICE <= now:
-            if not (stop and stop.at == end):
+            # A warning that was sent after the end has moved the stop to just after itself.
+            is_late = stop and stop.is_announced and end <= min(stop.at, timezone.now())
+            if not (stop and stop.at == end) and not is_late:
                 schedule_stop(workload, MEMBERSHIP_END, end)
         elif stop:
             cancel_stop(workload, MEMBERSHIP_END.reason)

@@ -73,7 +73,9 @@ def _is_in_doubt(statement: Statement) -> bool:
     project, end = statement.project, statement.ends_at
     unconfirmed = project.holds.filter(ended_at=None, started_at__lt=end, seen_at__lt=end)
     if project.observed_at and project.observed_at >= end:
-        return unconfirmed.filter(is_watched=False).exists()
+        pods_seen_at = project.cluster.status.pods_seen_at
+        is_confirmed = pods_seen_at and pods_seen_at >= end
+        return (unconfirmed.filter(is_watched=False) if is_confirmed else unconfirmed).exists()
     admitted = project.workloads.holding().filter(run__admitted_at__lt=end)
     return unconfirmed.exists() or admitted.exists()
 

@@ -20,11 +20,12 @@ from gpu.controllers.logs.closing import READ_TIMEOUT
 from gpu.controllers.logs.keeping import LARGE, POLL, LogKeeper
 from gpu.kube.runs import LiveRun
 from gpu.kube.streams import ConnectionPool, new_event_loop
-from gpu.models import Run, WorkerLog, Workload
+from gpu.models import Cluster, Run, WorkerLog, Workload
 from gpu.rules.states import Kind
 
 #: Seconds between looks for new runs.
 _TICK = 0.5
+_CHECK_ACCESS_EVERY = 5
 _FIRST_POLL = timedelta(seconds=10)
 #: Seconds for which a new collector polls nothing, so that its process first catches up on states.
 _HEAD_START = 5
@@ -45,14 +46,18 @@ _COLUMNS = ["project", "owner", "name", "has_personal_name", "kind", "run__spec"
 
 
 def collect_logs(stop: threading.Event) -> None:
-    """Collect logs until `stop` is set, or the connection that holds the caller's lock is lost."""
+    """Collect logs until `stop` is set, the caller's lock is lost, or a cluster's access changes.
+
+    Each run keeps the client that it began with, so new credentials need a new collector.
+    """
     # An earlier collector may have died with its streams open.
     WorkerLog.objects.exclude(followed_at=None).update(followed_at=None)
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         due, collector = DueRuns(), _Collector(runner.run(_open_pool()))
         polls_from = time.monotonic() + _HEAD_START
+        access = ClusterAccess()
         try:
-            while not stop.is_set():
+            while not stop.is_set() and not access.has_changed():
                 # The event loop is paused during these queries, which use the caller's connection.
                 ended = due.refresh()
                 new = due.take(polled=time.monotonic() >= polls_from)
@@ -63,6 +68,21 @@ def collect_logs(stop: threading.Event) -> None:
 
 async def _open_pool() -> ConnectionPool:
     return ConnectionPool()
+
+
+class ClusterAccess:
+    """Notices a change of a cluster's address or credentials, within a few seconds."""
+
+    def __init__(self) -> None:
+        self._keys: dict[int, tuple[str, ...]] = {}
+        self._check_at = 0.0
+
+    def has_changed(self) -> bool:
+        if time.monotonic() < self._check_at:
+            return False
+        self._check_at = time.monotonic() + _CHECK_ACCESS_EVERY
+        before, self._keys = self._keys, {c.pk: c.connection_key for c in Cluster.objects.all()}
+        return any(before.get(pk, key) != key for pk, key in self._keys.items())
 
 
 class DueRuns:

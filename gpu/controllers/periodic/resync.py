@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
+from itertools import filterfalse
 from typing import Any, TypeVar
+from uuid import UUID
 
 from django.db.models import Model, QuerySet
 from django.utils import timezone
@@ -27,14 +29,17 @@ _BATCH = 500
 T = TypeVar("T")
 
 
-def resync(waited: timedelta = timedelta()) -> None:
+def resync(
+    waited: timedelta = timedelta(), is_in_hand: Callable[[UUID], bool] = lambda _: False
+) -> None:
     """Enqueue or do all work that is due.
 
     `waited` is how long this task itself sat in the Celery queue. A task that was sent in that time
     is still behind it in the queue, not lost. Sending such tasks again would grow a backlog.
+    So would sending a workload that `is_in_hand`: this worker is reconciling it, or is about to.
     """
     now = timezone.now()
-    _each(_due(Workload, now - waited), enqueue.reconcile)
+    _each(filterfalse(is_in_hand, _due(Workload, now - waited)), enqueue.reconcile)
     _each(_due(NamespaceStatus, now - waited, "sync_due_at"), enqueue.sync_namespace)
     _each(_due(Volume, now - waited), enqueue.sync_volume)
     _each(queues.projects_to_serve(), enqueue.serve_queue)

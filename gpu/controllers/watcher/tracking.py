@@ -89,8 +89,7 @@ def track(workload: Workload, run: Run, snapshot: RunSnapshot, reminders: TaskDe
     runs_once = is_job and controller["kind"] == "Deployment" and run.held_from
     as_root = run.definition.run_as_root and snapshot.pods
     unsealed = (runs_once or as_root) and not run.sealed_at
-    unread = run.definition.source and not run.commit and workload.state == State.RUNNING
-    if drifted or unsealed or unread or failed_beside_sidecars(snapshot):
+    if drifted or unsealed or failed_beside_sidecars(snapshot):
         enqueue_reconcile("sync")
     if gangs.is_overdue(snapshot) or gangs.may_start(snapshot):
         enqueue_reconcile("workers")
@@ -100,6 +99,8 @@ def track(workload: Workload, run: Run, snapshot: RunSnapshot, reminders: TaskDe
         end_workload(workload, diagnosis.status)
         return SOON
     is_recorded = _record(workload, run, snapshot, diagnosis)
+    if unread := run.definition.source and not run.commit and workload.state == State.RUNNING:
+        enqueue_reconcile("commit")
     if diagnosis.needs_backoff_reset:
         reminders.send(enqueue.reset_backoff, workload.pk, every=5)
     if diagnosis.status.reason in IN_CLUSTER_QUEUE and run.scheduling["local_queue"]:

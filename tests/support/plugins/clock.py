@@ -22,7 +22,7 @@ class Clock:
     def skip(self, **span):
         """Let time pass, and then resync once, with the cluster reachable."""
         self._ahead += timedelta(**span)
-        ClusterStatus.objects.update(observed_at=self.now())
+        ClusterStatus.objects.update(observed_at=self.now(), pods_seen_at=self.now())
         resync()
 
 
