@@ -98,7 +98,8 @@ def test_only_the_run_that_has_changed_is_observed(cast, watched):
 
 
 def test_a_worker_is_asked_for_the_commit_as_soon_as_a_checkout_runs(watched, monkeypatch):
-    workload = watched.launch("cloned", ready=True, source={"url": "https://git.example/a.git"})
+    source = {"url": "https://git.example/a.git"}
+    workload = watched.launch("cloned", ready=True, source=source, command="./serve")
     sent = []
     monkeypatch.setattr(enqueue, "reconcile", sent.append)
     watched.observe()

@@ -10,6 +10,7 @@ from rest_framework.request import Request
 
 from gpu.api.common.fields import CommandField, Input, Moment, Text, product_named, project_named
 from gpu.models import Actor
+from gpu.models.sql import one_or_none
 from gpu.rules.refusals import Invalid
 from gpu.rules.storage.mounts import MAX_MOUNTS
 from gpu.rules.text.names import MAX_NAME
@@ -153,7 +154,10 @@ def launch_request_of(body: dict[str, Any], actor: Actor) -> LaunchRequest:
     if has_choice(body):
         product = require_products(project, body)[0]
     else:
-        product = product_named(body.pop("product"), actor)
+        slug = body.pop("product")
+        # One of another cluster is looked up only to be refused by its name.
+        own = one_or_none(project.cluster.products.filter(slug=slug))
+        product = own or product_named(slug, actor)
     return LaunchRequest(
         project=project,
         product=product,
