@@ -106,7 +106,7 @@ def running_pods(history: History) -> list[ObjectRecord]:
     return [pod for pod in ours if pod.switched_on != NEVER and pod.over == NEVER]
 
 
-def _delete(strike: Strike, verb: str, name: str, path: str, policy: str = "Background") -> bool:
+def _delete(strike: Strike, verb: str, name: str, path: str, policy: str = "Background") -> int:
     """Delete what is at the path, and record that as a call about `name`."""
     sent, status, attempts = time.time(), 200, 1
     try:
@@ -116,7 +116,7 @@ def _delete(strike: Strike, verb: str, name: str, path: str, policy: str = "Back
         status = error.status or 504
         attempts = 1 if status < 500 else 2
     strike.history.calls.append(Call(verb, name, sent, time.time(), status, attempts))
-    return status == 200
+    return int(status == 200)
 
 
 def _insist(step: Callable[[], object]) -> None:
