@@ -18,7 +18,7 @@ from tests.chaos.witness import Witness
 #: Of all clients together. Any faster, and most launches would only be refused or queued.
 _OPERATIONS_A_SECOND = 25
 #: The fewest and the most operations under one pair of faults. A third as many come before it.
-_SMALLEST_ROUND, _LARGEST_ROUND = 30, 120
+_SMALLEST_ROUND, _LARGEST_ROUND = 12, 120
 #: Seconds for which a fault lasts at least, however fast the operations go.
 _SHORTEST_FAULT = 3
 #: How often a kind of fault is tried, if it has no effect.

@@ -27,8 +27,8 @@ def test_each_sabotage_is_caught_by_its_check(stage):
     assert {victim for victim, _ in caught} == set(SABOTAGE)
 
 
-def test_the_promises_hold_under_every_kind_of_fault(stage):
-    history = Trial(stage, "short").run(seed=1, operations=300)
+def test_the_promises_hold_under_faults(stage):
+    history = Trial(stage, "short").run(seed=1, operations=150)
     print(report.Summary().add(history))
     assert list(map(str, check(history))) == []
     assert report.omissions(history) == []

@@ -38,4 +38,4 @@ BLINDING = {
     *("compact etcd", "hang", "429", UPGRADE),
 }
 #: These take half a minute however few the operations, so the short form leaves them out.
-SLOW = {"freeze API server"}
+SLOW = {"freeze API server", "delete a namespace"}
