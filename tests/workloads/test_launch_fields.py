@@ -6,6 +6,7 @@ from dataclasses import fields, make_dataclass
 import pytest
 from django.urls import resolve
 
+from gpu.api.workloads import inputs, outputs
 from gpu.api.workloads.arrays import ArrayLaunch
 from gpu.api.workloads.inputs import Launch
 from gpu.api.workloads.launch_schema import launch_file_schema
@@ -43,8 +44,16 @@ def declare(monkeypatch):
             if name.startswith("gpu.") and vars(module).get("Definition") is Definition:
                 monkeypatch.setattr(module, "Definition", extended)
         monkeypatch.setitem(LAUNCH_FIELDS, "extra", fields(extended)[-1].metadata["launch_field"])
+        forget_serializers()
 
-    return add
+    yield add
+    forget_serializers()
+
+
+def forget_serializers():
+    """A process builds them once, from the fields that are declared by then."""
+    inputs._launch_serializer.cache_clear()
+    outputs._shared_serializer.cache_clear()
 
 
 def launch_page(cast, kind):
