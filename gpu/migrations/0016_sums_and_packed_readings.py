@@ -4,7 +4,8 @@ from django.conf import settings
 from django.db import migrations, models
 
 NOTE_LEDGER_CHANGES = """
-CREATE FUNCTION gpu_note_ledger_change() RETURNS trigger LANGUAGE plpgsql AS $$
+CREATE FUNCTION gpu_note_ledger_change() RETURNS trigger
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
     IF (OLD.started_at, OLD.project_id, OLD.product_id, OLD.member_id, OLD.units,
             OLD.is_gpu, OLD.is_estimated, OLD.is_sample, OLD.is_preemptible)

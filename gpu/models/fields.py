@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -10,6 +11,14 @@ from django.forms import Textarea
 
 from gpu.rules.refusals import BadValue, Problems
 from gpu.rules.text import names
+
+#: For a foreign key in a table of sums. The rows that were summed already protect its target.
+UNCHECKED: dict[str, Any] = {
+    "on_delete": models.DO_NOTHING,
+    "related_name": "+",
+    "db_constraint": False,
+    "db_index": False,
+}
 
 
 class WriteOnly(Textarea):

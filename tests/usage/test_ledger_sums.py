@@ -11,7 +11,7 @@ from django.utils import timezone
 from gpu.controllers.periodic.usage_sums import sum_usage
 from gpu.models import Actor, Channel, Hold, LedgerChange, Price, Project, SummedPeriod, UsageSum
 from gpu.models.usage import costs
-from gpu.models.usage.ledger_sums import UsageFilter
+from gpu.models.usage.usage_filters import UsageFilter
 from gpu.selectors.usage.reports import Grouping, report
 from tests.support.data.builders import product_spec_of
 from tests.support.data.ledger import at, held

@@ -12,7 +12,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from gpu.models import Price, Project, User
-from gpu.models.usage.ledger_sums import UsageFilter
+from gpu.models.usage.usage_filters import UsageFilter
 from gpu.selectors.usage.reports import Grouping, report
 from tests.support.data.builders import product_spec_of
 from tests.support.data.ledger import at, held

@@ -18,7 +18,7 @@ from gpu.api.common.lists import page_of
 from gpu.api.usage.prices import Money
 from gpu.features.onboarding.sheets.writing import CSV, to_csv
 from gpu.models import Hold, Product
-from gpu.models.usage.ledger_sums import UsageFilter
+from gpu.models.usage.usage_filters import UsageFilter
 from gpu.rules.refusals import Problems
 from gpu.rules.usage.periods import parse_month
 from gpu.selectors.usage.reports import HOURS, Grouping, UsageRow, report

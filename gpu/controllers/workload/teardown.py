@@ -14,7 +14,7 @@ from gpu.controllers.logs.closing import MAX_DELETE_DELAY, closing_logs
 from gpu.controllers.watcher.ledger import close_run, note_live_read
 from gpu.controllers.workload.replacements import requeue
 from gpu.controllers.workload.runs import note_commit, note_pods, update_run
-from gpu.controllers.workload.uploads import remove_unused_copies
+from gpu.controllers.workload.uploads import distrust_copy, remove_unused_copies
 from gpu.kube.errors import ClusterError
 from gpu.kube.runs import LiveRun, LogRequest
 from gpu.models import NamespaceStatus, ScheduledStop, UploadCopy, Workload
@@ -58,6 +58,8 @@ def _end_run(live: LiveRun) -> bool:
         blocked = diagnose_cleanup(live.snapshot(remaining))
         transition(live.workload, blocked or releasing(live.workload.ending_status))
     else:
+        if live.workload.ending_status.reason == Reason.REMOVED_OUTSIDE:
+            distrust_copy(live)
         _finish(live)
         if upload_id := live.run.definition.upload:
             remove_unused_copies(UploadCopy.objects.filter(upload__pk=upload_id))

@@ -41,6 +41,12 @@ def copy_upload(live: LiveRun) -> None:
             _create(live, upload_id, layout)
 
 
+def distrust_copy(live: LiveRun) -> None:
+    """Have the upload's next run create any missing Secret. The portal cannot check for one."""
+    if layout := live.run.definition.upload_layout:
+        UploadCopy.objects.filter(name=layout["name"]).update(uid="")
+
+
 def remove_unused_copies(copies: QuerySet[UploadCopy]) -> None:
     """Delete those of the copies that no workload runs in or is queued for."""
     for copy in copies.select_related("upload__project__cluster").defer("upload__content"):

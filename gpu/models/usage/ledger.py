@@ -25,12 +25,17 @@ def _during(start: datetime | F, end: datetime | F) -> Q:
     return Q(Q(ended_at=None) | Q(ended_at__gt=start), started_at__lt=end)
 
 
+def usage_visible_to(actor: Actor) -> tuple[Q, Q]:
+    """Return a condition on `project`, and one on `member`, for intervals or for their sums."""
+    if actor.is_operator:
+        return Q(), Q()
+    known = Q(project__in=Project.objects.known_to(actor))
+    return known, not_hidden_from(actor, "member", or_managed=True)
+
+
 class HoldQuerySet(models.QuerySet["Hold"]):
     def visible_to(self, actor: Actor) -> Self:
-        if actor.is_operator:
-            return self.all()
-        shown = not_hidden_from(actor, "member", or_managed=True)
-        return self.filter(shown, project__in=Project.objects.known_to(actor))
+        return self.filter(*usage_visible_to(actor))
 
     def during(self, start: datetime | F, end: datetime | F) -> Self:
         return self.filter(_during(start, end))

@@ -4,31 +4,23 @@ They make a report faster, and never change it: it reads the intervals for whate
 sums that are up to date.
 """
 
-from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Self
-from uuid import UUID
+from typing import Self
 
 from django.conf import settings
 from django.db import connection, models, transaction
 from django.db.models import Exists, Min, OuterRef, Q
 
 from gpu.models.catalog.products import Product
-from gpu.models.projects.projects import Project, not_hidden_from
-from gpu.models.projects.users import Actor, User
-from gpu.models.usage.ledger import Hold, HoldQuerySet
+from gpu.models.fields import UNCHECKED
+from gpu.models.projects.projects import Project
+from gpu.models.projects.users import User
+from gpu.models.usage.ledger import Hold
 from gpu.models.usage.prices import Price
 from gpu.rules.usage.periods import month_of
 from gpu.rules.usage.slots import Slots
 
 FLAGS = ("is_gpu", "is_estimated", "is_sample", "is_preemptible")
-#: For a foreign key in a table of sums. The rows that were summed already protect its target.
-UNCHECKED: dict[str, Any] = {
-    "on_delete": models.DO_NOTHING,
-    "related_name": "+",
-    "db_constraint": False,
-    "db_index": False,
-}
 
 
 class LedgerChange(models.Model):
@@ -84,43 +76,6 @@ class UsageSum(models.Model):
 
     def __str__(self) -> str:
         return f"{self.unit_time} of {self.product} in {self.project}"
-
-
-@dataclass(frozen=True)
-class UsageFilter:
-    """Which usage a report counts, in a form that applies both to intervals and to their sums."""
-
-    #: A condition on `project` and `product`.
-    where: Q = field(default_factory=Q)
-    #: A condition that also involves `member`.
-    members: Q = field(default_factory=Q)
-    workload: UUID | None = None
-
-    @classmethod
-    def visible_to(cls, actor: Actor) -> Self:
-        """The same usage as `Hold.objects.visible_to`."""
-        if actor.is_operator:
-            return cls()
-        known = Q(project__in=Project.objects.known_to(actor))
-        return cls(known, not_hidden_from(actor, "member", or_managed=True))
-
-    def narrowed(self, **lookups: object) -> Self:
-        """Add lookups on `project` or `product`."""
-        return replace(self, where=self.where & Q(**lookups))
-
-    def of_member(self, username: str) -> Self:
-        return replace(self, members=self.members & Q(member__username=username))
-
-    def holds(self) -> HoldQuerySet:
-        holds = Hold.objects.filter(self.where, self.members)
-        return holds.filter(run__workload=self.workload) if self.workload else holds
-
-    def sums(self, *, by_member: bool) -> models.QuerySet[UsageSum] | None:
-        """Return the same usage as sums, or None if they cannot tell it apart."""
-        if self.workload:
-            return None
-        of_all = not (by_member or self.members)
-        return UsageSum.objects.filter(self.where, self.members, member__isnull=of_all)
 
 
 def slots_between(start: datetime, end: datetime) -> Slots:

@@ -16,8 +16,8 @@ from django.db import connection, models
 from django.db.models import Q, QuerySet
 
 from gpu.models.catalog.clusters import Cluster
+from gpu.models.fields import UNCHECKED
 from gpu.models.sql import array_literals, sql_of
-from gpu.models.usage.ledger_sums import UNCHECKED
 from gpu.models.usage.reading_sums import (
     MEASURED,
     SUMS_KEPT_FOR,

@@ -8,8 +8,8 @@ from datetime import timedelta
 from django.db import models
 
 from gpu.models.catalog.clusters import Cluster
+from gpu.models.fields import UNCHECKED
 from gpu.models.projects.projects import Project
-from gpu.models.usage.ledger_sums import UNCHECKED
 
 #: Longer than the longest period of a report.
 SUMS_KEPT_FOR = timedelta(days=32)

@@ -9,7 +9,8 @@ from enum import StrEnum
 from django.utils import timezone
 
 from gpu.models.usage.costs import select_priced
-from gpu.models.usage.ledger_sums import UsageFilter, ledger_start
+from gpu.models.usage.ledger_sums import ledger_start
+from gpu.models.usage.usage_filters import UsageFilter
 from gpu.models.workloads.workloads import Workload
 
 

@@ -13,7 +13,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from gpu.models import Actor, Department, Product, Project
-from gpu.models.usage.ledger_sums import UsageFilter
+from gpu.models.usage.usage_filters import UsageFilter
 from gpu.rules.refusals import Invalid
 from gpu.rules.usage.periods import Days, month_of, month_with, parse_days
 from gpu.selectors.usage.reports import Grouping, UsageRow, report, total_of

@@ -11,6 +11,7 @@ from gpu.models.projects.projects import visible_project
 from gpu.rules.states import Role
 from gpu.selectors.permissions import require_project_admin
 from gpu.selectors.workloads.details import workload_in_full
+from gpu.web.common.refreshes import is_refresh
 from gpu.web.common.tabs import tab_links
 
 
@@ -20,7 +21,7 @@ def site(request: HttpRequest) -> dict[str, Any]:
         "portal_url": settings.PORTAL_URL,
         "provider_name": settings.OIDC_NAME if settings.OIDC_ISSUER else "",
         "on_hold": Restore.objects.open().exists,
-        "is_refresh": "HX-Request" in request.headers,
+        "is_refresh": is_refresh(request),
     }
 
 
@@ -52,4 +53,4 @@ def in_project(request: HttpRequest, project: Project, page: str) -> dict[str, A
     role = project.role_of(actor_of(request))
     context = {"project": project, "role": role, "can_launch": role is not Role.VIEWER}
     # A live refresh does not replace the tabs.
-    return context if "HX-Request" in request.headers else context | tab_links(page, project, role)
+    return context if is_refresh(request) else context | tab_links(page, project, role)

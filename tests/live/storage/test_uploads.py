@@ -37,6 +37,20 @@ def test_runs_share_one_copy_which_leaves_with_the_last_and_returns_for_the_next
 
 
 @pytest.mark.slow
+def test_a_part_that_was_deleted_with_kubectl_is_made_again_while_the_copy_is_in_use(lab):
+    upload = lab.upload(TWO_PARTS)
+    lab.run("other", upload=upload, command="sleep infinity")
+    hit = lab.run("hit", upload=upload, command="sleep infinity")
+    before = [each["name"] for each in lab.upload_objects()]
+    lab.kube.delete(f"{lab.path('secrets')}/{before[-1]}")
+    lab.kube.delete(f"{lab.path('deployments')}/hit")
+    lab.until(hit, "released", "removed_outside")
+
+    lab.run("again", upload=upload, command="sleep infinity")
+    assert [each["name"] for each in lab.upload_objects()] == before
+
+
+@pytest.mark.slow
 def test_an_arrays_members_run_one_after_another_from_one_copy(shaky_lab, proxy):
     lab, fields = shaky_lab, {"kind": "job", "command": "true", "count": 3, "max_parallel": 1}
     body = lab.body("sweep", upload=lab.upload(TWO_PARTS), **fields)
