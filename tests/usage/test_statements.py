@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from gpu.actions.projects.projects import delete_project
+from gpu.api.usage.statements import StatementLineSerializer
 from gpu.controllers.periodic.statements import close_months
 from gpu.models import (
     Actor,
@@ -82,6 +83,7 @@ def test_a_statement_has_a_line_for_each_workload_and_price(cast, month):
         ["tenant", 2, "2.0000", "4.00", False],
         ["tenant", 6, "0.1000", "0.60", False],
     ]
+    assert list(found["lines"][0]) == list(StatementLineSerializer().fields)
     assert (found["total"], found["closed"], found["closed_at"]) == ("4.60", False, None)
     assert get(cast, month, "manager", "departments/science/")["total"] == "4.60"
     everyone = get(cast, month, "operator", "")

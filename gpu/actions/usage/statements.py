@@ -53,7 +53,9 @@ def close_statement(statement_id: int) -> None:
     if statement is None or _is_in_doubt(statement):
         return
     lines = count_lines([statement], Hold.objects.all())
-    StatementLine.objects.bulk_create(lines, batch_size=1000)
+    StatementLine.objects.bulk_create(
+        (StatementLine(**line._asdict()) for line in lines), batch_size=1000
+    )
     statement.closed_at = timezone.now()
     statement.save(update_fields=["closed_at"])
     total = sum((line.cost for line in lines), Decimal())

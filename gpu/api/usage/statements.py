@@ -18,7 +18,7 @@ from gpu.models import Statement
 from gpu.rules.refusals import BadValue, Invalid
 from gpu.rules.usage.periods import parse_month
 from gpu.selectors.permissions import require_operator
-from gpu.selectors.usage.statements import Bill, Payer, bill_for, billing_month
+from gpu.selectors.usage.statements import Bill, Line, Payer, bill_for, billing_month
 
 View = TypeVar("View", bound=Callable[..., HttpResponse])
 
@@ -26,23 +26,37 @@ View = TypeVar("View", bound=Callable[..., HttpResponse])
 class StatementLineSerializer(serializers.Serializer[Any]):
     """What one workload held of one product at one price."""
 
-    department = serializers.CharField(
-        source="statement.department_slug", allow_blank=True, help_text="Empty for none."
-    )
-    project = serializers.CharField(source="statement.project.slug")
-    cost_centre = serializers.CharField(source="statement.cost_centre", allow_blank=True)
-    member = serializers.CharField(source="username")
-    product = serializers.CharField(source="product_slug")
-    workload = serializers.UUIDField(source="workload_id")
+    department = serializers.CharField(allow_blank=True, help_text="Empty for none.")
+    project = serializers.CharField()
+    cost_centre = serializers.CharField(allow_blank=True)
+    member = serializers.CharField()
+    product = serializers.CharField()
+    workload = serializers.UUIDField()
     workload_name = serializers.CharField()
     unit_hours = Hours()
     price = Money(help_text="Of a unit-hour. Null if there was none, and then `cost` is 0.")
     cost = Cents(allow_null=False)
-    preemptible = serializers.BooleanField(source="is_preemptible")
-    estimated = serializers.BooleanField(
-        source="is_estimated", help_text="The portal did not see one of its pods end."
-    )
-    sample_data = serializers.BooleanField(source="is_sample")
+    preemptible = serializers.BooleanField()
+    estimated = serializers.BooleanField(help_text="The portal did not see one of its pods end.")
+    sample_data = serializers.BooleanField()
+
+    def to_representation(self, line: Line) -> dict[str, Any]:
+        # A statement is not paged, and going through the fields is slow for thousands of lines.
+        return {
+            "department": line.statement.department_slug,
+            "project": line.statement.project.slug,
+            "cost_centre": line.statement.cost_centre,
+            "member": line.username,
+            "product": line.product_slug,
+            "workload": str(line.workload_id),
+            "workload_name": line.workload_name,
+            "unit_hours": float(line.unit_hours),
+            "price": None if line.price is None else f"{line.price:.4f}",
+            "cost": f"{line.cost:.2f}",
+            "preemptible": line.is_preemptible,
+            "estimated": line.is_estimated,
+            "sample_data": line.is_sample,
+        }
 
 
 class ProjectTotalSerializer(serializers.Serializer[Any]):

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.conf import settings
 from django.db.models import F, Q
@@ -23,9 +25,10 @@ CLOSES_AFTER = timedelta(hours=1)
 #: Whom a statement is for. None is every project.
 Payer = Project | Department | None
 
+#: After the first two, its columns are the fields of `Line` from `price` to `is_sample`.
 _LINES = """
-SELECT priced.project_id, sum(seconds), member_id, username, product.slug, product.name,
-    workload_id, workload.name, is_preemptible, rate, bool_or(is_estimated), bool_or(is_sample)
+SELECT priced.project_id, sum(seconds), rate, member_id, username, product.slug, product.name,
+    workload_id, workload.name, is_preemptible, bool_or(is_estimated), bool_or(is_sample)
 FROM priced
 JOIN gpu_user AS member ON member.id = member_id
 JOIN gpu_product AS product ON product.id = priced.product_id
@@ -34,11 +37,24 @@ GROUP BY priced.project_id, member_id, username, product.slug, product.name,
     workload_id, workload.name, is_preemptible, rate
 ORDER BY username, product.slug, workload.name, min(since), workload_id, is_preemptible
 """
-#: The fields of a line that `_LINES` gives, after its first two columns.
-_SELECTED = (
-    *("member_id", "username", "product_slug", "product_name", "workload_id", "workload_name"),
-    *("is_preemptible", "price", "is_estimated", "is_sample"),
-)
+
+
+class Line(NamedTuple):
+    """The fields of a `StatementLine`. A bill has thousands, and models are slow to make."""
+
+    statement: Statement
+    price: Decimal | None
+    member_id: int
+    username: str
+    product_slug: str
+    product_name: str
+    workload_id: UUID
+    workload_name: str
+    is_preemptible: bool
+    is_estimated: bool
+    is_sample: bool
+    unit_hours: Decimal
+    cost: Decimal
 
 
 @dataclass(frozen=True)
@@ -96,7 +112,7 @@ def billing_month(day: date) -> BillingMonth:
 @dataclass(frozen=True)
 class Subtotal:
     #: The first of its lines, which has the names that they share.
-    first: StatementLine
+    first: Line
     unit_hours: Decimal
     cost: Decimal
 
@@ -107,7 +123,7 @@ class Bill:
 
     month: BillingMonth
     statements: Sequence[Statement]
-    lines: Sequence[StatementLine]
+    lines: Sequence[Line]
     closed: bool
 
     @property
@@ -135,7 +151,7 @@ class Bill:
     def by_product(self) -> list[Subtotal]:
         return self._by(lambda line: line.product_slug)
 
-    def _by(self, key: Callable[[StatementLine], str]) -> list[Subtotal]:
+    def _by(self, key: Callable[[Line], str]) -> list[Subtotal]:
         groups = defaultdict(list)
         for line in self.lines:
             groups[key(line)].append(line)
@@ -153,9 +169,8 @@ def bill_for(actor: Actor, payer: Payer, month: BillingMonth) -> Bill:
     """Return the lines that the actor may see. The caller checks that they may know the payer."""
     statements = _statements_of(payer, month)
     closed = {each.pk: each for each in statements if each.closed_at}
-    lines = list(StatementLine.objects.visible_to(actor).filter(statement__in=list(closed)))
-    for line in lines:
-        line.statement = closed[line.statement_id]
+    stored = StatementLine.objects.visible_to(actor).filter(statement__in=list(closed))
+    lines = [Line(closed[pk], *values) for pk, *values in stored.values_list(*Line._fields)]
     if unclosed := [each for each in statements if not each.closed_at]:
         lines += count_lines(unclosed, Hold.objects.visible_to(actor))
     lines.sort(key=lambda line: line.statement.project.slug)
@@ -182,26 +197,19 @@ def _predates(month: BillingMonth, payer: Payer) -> bool:
     return not (month.is_issued or Project.objects.filter(created_at__lt=month.ends_at).exists())
 
 
-def count_lines(statements: Iterable[Statement], holds: HoldQuerySet) -> list[StatementLine]:
-    """Return unsaved lines for statements of one month, from the ledger as it is now."""
+def count_lines(statements: Iterable[Statement], holds: HoldQuerySet) -> list[Line]:
+    """Return the lines of statements of one month, from the ledger as it is now."""
     of_project = {each.project_id: each for each in statements}
     sample = next(iter(of_project.values()))
     holds = holds.filter(project__in=list(of_project)).annotate(workload_id=F("run__workload"))
     period = sample.starts_at, min(sample.ends_at, timezone.now())
-    lines: dict[int, list[StatementLine]] = defaultdict(list)
-    costs: dict[int, list[Fraction]] = defaultdict(list)
-    for project, seconds, *values in select_priced(
-        _LINES, holds, ["member_id", "workload_id"], *period
-    ):
-        line = StatementLine(
-            statement=of_project[project],
-            unit_hours=round(seconds / 3600, 6),
-            **dict(zip(_SELECTED, values, strict=True)),
-        )
-        lines[project].append(line)
-        costs[project].append(Fraction(seconds) * Fraction(line.price or 0) / 3600)
+    rows: dict[int, list[Any]] = defaultdict(list)
+    for project, *row in select_priced(_LINES, holds, ["member_id", "workload_id"], *period):
+        rows[project].append(row)
+    lines = []
     # Each project is rounded by itself, so its total is the same on its department's statement.
-    for project, own in lines.items():
-        for line, cost in zip(own, apportion(costs[project]), strict=True):
-            line.cost = cost
-    return [line for own in lines.values() for line in own]
+    for project, own in rows.items():
+        exact = [Fraction(seconds) * Fraction(rate or 0) / 3600 for seconds, rate, *_ in own]
+        for (seconds, *values), cost in zip(own, apportion(exact), strict=True):
+            lines.append(Line._make([of_project[project], *values, round(seconds / 3600, 6), cost]))
+    return lines

@@ -19,7 +19,7 @@ from gpu.selectors.usage.statements import BillingMonth, bill_for, billing_month
 from gpu.web.common.context import actor_of, find_project, in_project
 from gpu.web.quota.departments.context import find_department, render_tab
 
-_LINES = 100
+_LINES, _MEMBERS = 100, 50
 #: The page links to the months that are this close to the one that it shows.
 _NEARBY = timedelta(days=190)
 
@@ -74,6 +74,7 @@ def _context(request: HttpRequest, payer: Project | Department, text: str) -> di
         "payer": payer,
         "bill": bill,
         "page": Paginator(bill.lines, _LINES).get_page(request.GET.get("page")),
+        "members": Paginator(bill.by_member, _MEMBERS).get_page(request.GET.get("members")),
         "months": [days.first for days in reversed(months_between(*nearby, zone))],
         "has_samples": any(line.is_sample for line in bill.lines),
     }
