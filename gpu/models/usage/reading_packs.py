@@ -151,18 +151,23 @@ SELECT width, start, {_each(_READING)} FROM moved
 ON CONFLICT (run_id, width, start, of_card) DO UPDATE SET {_merged(_TALLIED)}
 """
 # OFFSET makes PostgreSQL look up each run, where it would often scan every reading of the width.
+# It can also expect one run where there are hundreds, and would then unpack the packs once for
+# each. So `packed` is materialised, and IS TRUE makes its condition a lookup in a hash table.
 _READINGS = f"""
-WITH runs AS MATERIALIZED ({{runs}}), readings AS NOT MATERIALIZED (
+WITH runs AS MATERIALIZED ({{runs}}), packed AS MATERIALIZED (
+    SELECT * FROM (
+        {UNPACKED} FROM gpu_readingpack
+        WHERE {{buckets}} AND shard = ANY(ARRAY(SELECT DISTINCT {_shard_of("id")} FROM runs))
+    ) AS items
+    WHERE (run_id IN (SELECT id FROM runs)) IS TRUE
+), readings AS NOT MATERIALIZED (
     SELECT runs.*, start, {_each(_READING)}
     FROM runs, LATERAL (
         SELECT * FROM gpu_reading WHERE run_id = runs.id AND {{buckets}} AND {{where}} OFFSET 0
     ) AS unpacked
     UNION ALL
     SELECT runs.*, start, {_each(_READING)}
-    FROM runs JOIN (
-        {UNPACKED} FROM gpu_readingpack
-        WHERE {{buckets}} AND shard = ANY(ARRAY(SELECT DISTINCT {_shard_of("id")} FROM runs))
-    ) AS packed ON run_id = runs.id AND {{where}}
+    FROM runs JOIN packed ON run_id = runs.id AND {{where}}
 )
 """
 
