@@ -17,6 +17,7 @@ from gpu.selectors.quota.snapshots import (
     catalog_of,
     quota_snapshot_of,
     uncovered_workloads,
+    with_grants,
 )
 from gpu.selectors.validation import refuse_changes, validate
 from gpu.selectors.workloads.admission import evaluate_admission
@@ -112,7 +113,8 @@ def _on_project(actor: Actor, project: Project, changed: Sequence[Grant]) -> Ite
         counted = counted.filter(project__department=project.department_id)
 
     for at in [now, *sorted(boundaries)]:
-        snapshots = [quota_snapshot_of(project, catalog, grants, at) for grants in (before, after)]
+        unchanged = quota_snapshot_of(project, catalog, before, at)
+        snapshots = [unchanged, with_grants(unchanged, catalog, after, at)]
         starts = [
             [d.workload for d in evaluate_admission(project, quota=quota) if not d.refusal]
             for quota in snapshots

@@ -39,17 +39,8 @@ def quota_snapshot_of(
     """Return the project's current snapshot. A preview can pass other `grants` or another time."""
     now = at or timezone.now()
     products = {product.pk: product for product in catalog}
-    granted: Counter[str] = Counter()
-    borrow: Counter[str] = Counter()
-    priority: dict[str, str] = {}
     grants = Grant.objects.filter(project=project).order_by("pk") if grants is None else grants
-    for grant in (
-        grant for grant in grants if grant.product_id in products and grant.has_begun(now)
-    ):
-        slug, active = products[grant.product_id].slug, grant.phase_at(now) == "active"
-        granted[slug] += grant.count * active
-        borrow[slug] += grant.borrow * active
-        priority |= {slug: grant.priority_class} if active and grant.priority_class else {}
+    granted, borrow, priority = _terms_of(grants, catalog, now)
     held_requests, loans = [], []
     for product, scheduling, is_releasing, *size, alike in _held_workloads(project.pk):
         if product in products:
@@ -78,6 +69,30 @@ def quota_snapshot_of(
         paused={product.slug: product.paused for product in catalog if product.paused},
         over_budget=_blocked_by_budget(project, catalog),
     )
+
+
+def with_grants(
+    quota: QuotaSnapshot, catalog: Sequence[Product], grants: Iterable[Grant], at: datetime
+) -> QuotaSnapshot:
+    """Return the snapshot as it would be with other grants, without reading anything again."""
+    granted, borrow, priority = _terms_of(grants, catalog, at)
+    return replace(quota, granted=granted, borrow=borrow, priority=priority)
+
+
+def _terms_of(
+    grants: Iterable[Grant], catalog: Sequence[Product], at: datetime
+) -> tuple[Counter[str], Counter[str], dict[str, str]]:
+    """Return the units granted, the units that may be borrowed and the priority class, by slug."""
+    slugs = {product.pk: product.slug for product in catalog}
+    granted: Counter[str] = Counter()
+    borrow: Counter[str] = Counter()
+    priority: dict[str, str] = {}
+    for grant in (grant for grant in grants if grant.product_id in slugs and grant.has_begun(at)):
+        slug, active = slugs[grant.product_id], grant.phase_at(at) == "active"
+        granted[slug] += grant.count * active
+        borrow[slug] += grant.borrow * active
+        priority |= {slug: grant.priority_class} if active and grant.priority_class else {}
+    return granted, borrow, priority
 
 
 def _blocked_by_budget(project: Project, catalog: Sequence[Product]) -> dict[str, BudgetStatus]:
