@@ -14,7 +14,7 @@ from gpu.selectors.projects.activity import activity_of, homes_lacking, stoppabl
 from gpu.web.common.context import actor_of, find_administered_project, in_project
 from gpu.web.common.refusals import flash_refusal, forbidden_as_403
 
-_PAGE_SIZE = 100
+_PAGE_SIZE = 50
 
 
 @login_required
