@@ -1,7 +1,8 @@
 """Bookings and maintenance windows as an iCalendar feed, and the key with which an app reads it."""
 
 from collections.abc import Iterator
-from datetime import UTC, timedelta
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.db.models import QuerySet
@@ -15,53 +16,79 @@ from gpu.rules.scheduling.bookings import BookingState
 MEDIA_TYPE = "text/calendar; charset=utf-8"
 #: A feed has the events that ended this recently, and at most so many of each kind.
 _PAST, _MOST = timedelta(days=30), 1000
+_COLUMNS = [
+    *("count", "starts_at", "ends_at", "note", "state", "confirmed_at"),
+    *("project__slug", "project__name", "product__name"),
+]
 
-#: An event's properties, by their names in RFC 5545.
-_Event = dict[str, object]
+
+class _Event(NamedTuple):
+    row: Booking | MaintenanceWindow
+    summary: str
+    description: str
+    status: str
+    url: str = ""
 
 
 def feed_of(name: str, bookings: QuerySet[Booking], windows: QuerySet[MaintenanceWindow]) -> bytes:
+    """Return the feed. The library only escapes and folds, because its `Event` is slow."""
     # Imported here, because it is slow to load and few requests need it.
-    import icalendar
+    from icalendar import vText
+    from icalendar.parser import Contentline, Contentlines
 
-    feed, now, installation = icalendar.Calendar(), timezone.now(), Installation.label()
-    feed.add("prodid", "-//GPU Portal//Bookings//EN")
-    feed.add("version", "2.0")
-    feed.add("x-wr-calname", one_line(name))
-    rows: list[tuple[Booking | MaintenanceWindow, _Event]]
-    rows = [*_of_bookings(bookings), *_of_windows(windows)]
-    for row, properties in rows:
-        event = icalendar.Event()
-        event.add("uid", f"{row._meta.model_name}-{row.pk}@{installation}")
-        times = {"dtstamp": now, "dtstart": row.starts_at, "dtend": row.ends_at}
-        for key, moment in times.items():
-            event.add(key, moment.astimezone(UTC).replace(microsecond=0))
-        for key, value in properties.items():
-            event.add(key, one_line(str(value), 1000))
-        feed.add_component(event)
+    def text(value: str) -> str:
+        return vText(one_line(value, 1000)).to_ical().decode()
+
+    now, installation = _in_utc(timezone.now()), Installation.label()
+    lines = [
+        "BEGIN:VCALENDAR",
+        "VERSION:2.0",
+        "PRODID:-//GPU Portal//Bookings//EN",
+        f"X-WR-CALNAME:{one_line(name)}",
+    ]
+    for event in (*_of_bookings(bookings), *_of_windows(windows)):
+        row = event.row
+        lines += [
+            "BEGIN:VEVENT",
+            f"SUMMARY:{text(event.summary)}",
+            f"DTSTART:{_in_utc(row.starts_at)}",
+            f"DTEND:{_in_utc(row.ends_at)}",
+            f"DTSTAMP:{now}",
+            f"UID:{row._meta.model_name}-{row.pk}@{installation}",
+            f"DESCRIPTION:{text(event.description)}",
+            f"STATUS:{event.status}",
+            *([f"URL:{event.url}"] if event.url else []),
+            "END:VEVENT",
+        ]
+    feed: Any = Contentlines(map(Contentline, [*lines, "END:VCALENDAR"]))
     return bytes(feed.to_ical())
 
 
-def _of_bookings(bookings: QuerySet[Booking]) -> Iterator[tuple[Booking, _Event]]:
+def _in_utc(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y%m%dT%H%M%SZ}"
+
+
+def _of_bookings(bookings: QuerySet[Booking]) -> Iterator[_Event]:
     recent = bookings.filter(ends_at__gte=timezone.now() - _PAST).order_by("-pk")
-    for booking in recent.select_related("project", "product")[:_MOST]:
+    shown = recent.select_related(None).select_related("project", "product").only(*_COLUMNS)
+    for booking in shown[:_MOST]:
         status = "TENTATIVE" if booking.is_open else "CANCELLED"
         if booking.confirmed_at and booking.state != BookingState.CANCELLED:
             status = "CONFIRMED"
-        properties: _Event = {
-            "summary": f"{booking.count} of {booking.product.name} for {booking.project.name}",
-            "description": f"Booking {booking.pk}. {booking.note}",
-            "status": status,
-            "url": settings.PORTAL_URL + booking.get_absolute_url(),
-        }
-        yield booking, properties
+        yield _Event(
+            booking,
+            summary=f"{booking.count} of {booking.product.name} for {booking.project.name}",
+            description=f"Booking {booking.pk}. {booking.note}",
+            status=status,
+            url=settings.PORTAL_URL + booking.get_absolute_url(),
+        )
 
 
-def _of_windows(windows: QuerySet[MaintenanceWindow]) -> Iterator[tuple[MaintenanceWindow, _Event]]:
+def _of_windows(windows: QuerySet[MaintenanceWindow]) -> Iterator[_Event]:
     recent = windows.filter(ends_at__gte=timezone.now() - _PAST).order_by("-pk")
     for window in recent.select_related("cluster", "product")[:_MOST]:
         status = "CANCELLED" if window.cancelled_at else "CONFIRMED"
-        yield window, {"summary": window, "description": window.message, "status": status}
+        yield _Event(window, str(window), window.message, status)
 
 
 def feed_key(user: User, project: Project) -> str:
