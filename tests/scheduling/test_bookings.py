@@ -22,6 +22,7 @@ from gpu.selectors.quota.snapshots import catalog_of, quota_snapshot_of
 from tests.support.data.bookings import book, decide, period, post_booking, wait
 from tests.support.data.departments import add_departments
 from tests.support.data.stops import HOUR, act, fate, shown
+from tests.usage.utilisation.scenes import A100
 
 PAGE = "/projects/lab/bookings/"
 
@@ -107,6 +108,15 @@ def test_a_launch_waits_for_its_booking_needs_no_grant_and_ends_with_it(cast, cl
     assert (fate(first), Booking.objects.get().state) == (("stopped", "booking_ended"), "ended")
     assert shown(cast, third)["reason"] == "booking_ended"
     assert act(cast, third, "start", queue=True).json()["booking"] is None
+
+
+def test_a_switch_drops_a_booking_that_can_no_longer_be_used(cast):
+    cast.add_product(A100, 2)
+    cast.count(total=4, free=4, product="a100")
+    workload = cast.launch(product="a100", booking=book(cast, 2, product="a100").pk)
+    Booking.objects.update(state="cancelled")
+    switched = act(cast, workload, "switch", product="a100", gpus=2)
+    assert (switched.status_code, switched.json()["booking"]) == (202, None)
 
 
 def test_a_launch_in_a_booking_passes_a_long_queue_of_the_same_size(cast, clock):
@@ -280,11 +290,13 @@ def test_the_page_shows_what_is_free_and_takes_a_request(cast):
 
 
 def test_the_feed_keeps_text_as_text_and_works_only_for_a_member(cast):
-    booking = book(cast, note="Lab 1;\r\nEND:VEVENT, ünï")
+    booking = book(cast, note="Lab 1;\r\nEND:VEVENT, " + "ünï" * 30)
     url, app = cast.browser().get(PAGE).context["feed"], cast.browser("anonymous")
-    (event,) = icalendar.Calendar.from_ical(app.get(url).content).walk("VEVENT")
+    feed = app.get(url).content
+    assert max(map(len, feed.split(b"\r\n"))) <= 75
+    (event,) = icalendar.Calendar.from_ical(feed).walk("VEVENT")
     assert (event.start, event["status"]) == (booking.starts_at, "CONFIRMED")
-    assert event["description"].endswith("Lab 1; END:VEVENT, ünï")
+    assert event["description"].endswith("Lab 1; END:VEVENT, " + "ünï" * 30)
     assert app.get(url[:-1]).status_code == app.get(url.replace("lab", "rival")).status_code == 404
     Membership.objects.filter(user=cast.users["tenant"]).delete()
     assert app.get(url).status_code == 404

@@ -21,6 +21,7 @@ from gpu.rules.states import State
 from gpu.rules.workloads.product_choice import NO_CHOICE
 from gpu.selectors.permissions import require_manager
 from gpu.selectors.quota.snapshots import catalog_of, quota_snapshot_of, resource_request_of
+from gpu.selectors.scheduling.bookings import without_stale_booking
 from gpu.selectors.storage.mounts import check_volumes
 from gpu.selectors.workloads.admission import evaluate_admission
 from gpu.selectors.workloads.specs import check_name_is_free, set_spec
@@ -113,8 +114,8 @@ def _is_already_switched(workload: Workload, product: Product, gpus: int) -> boo
 def _copy_on(workload: Workload, product: Product, gpus: int) -> Workload:
     """Return an unsaved copy on `product`. Its image is pinned, so no registry is asked."""
     moved = copy.copy(workload)
-    booking = workload.definition.booking if product.pk == workload.product_id else None
-    spec = {**workload.spec, **NO_CHOICE, "gpus": gpus, "booking": booking}
+    kept = without_stale_booking(workload.definition, workload.project, workload.owner, product)
+    spec = {**workload.spec, **NO_CHOICE, "gpus": gpus, "booking": kept.booking}
     set_spec(moved, product, spec, Problems())
     return moved
 
