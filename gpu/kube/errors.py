@@ -12,6 +12,10 @@ class ClusterError(Exception):
         self.message = message
         self.reason = reason
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Celery logs an error that it cannot pickle as unexpected, whatever the task `throws`."""
+        return ClusterError, (self.status, self.message, self.reason)
+
     @classmethod
     def from_body(cls, status: int, body: bytes) -> "ClusterError":
         try:

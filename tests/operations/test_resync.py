@@ -1,7 +1,10 @@
 from datetime import timedelta
 
+from celery.utils.serialization import get_pickleable_exception
+
 from gpu.actions import enqueue
 from gpu.controllers.periodic.resync import resync
+from gpu.kube.errors import ClusterError
 from gpu.models import Workload
 
 
@@ -18,3 +21,7 @@ def test_a_task_is_sent_again_only_if_it_cannot_still_be_in_the_queue(cast, cloc
     assert sent == [old.pk, old.pk, recent.pk]
     resync(is_in_hand={old.pk}.__contains__)
     assert sent[3:] == [recent.pk]
+
+
+def test_celery_can_tell_that_a_task_failed_with_a_cluster_error():
+    assert isinstance(get_pickleable_exception(ClusterError(404, "Gone.")), ClusterError)

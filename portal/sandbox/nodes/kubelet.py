@@ -84,8 +84,7 @@ class Kubelet:
             return
         if pod["status"]["phase"] not in FINISHED:
             self._advance(pod)
-        # With a grace period of zero, only finalizers keep the pod, and a kubelet leaves those.
-        elif pod["metadata"].get("deletionGracePeriodSeconds") and self._is_still_ours(pod):
+        elif _awaits_kubelet(pod) and self._is_still_ours(pod):
             self._api.delete(
                 hardware.pod_path(pod),
                 gracePeriodSeconds=0,
@@ -142,3 +141,14 @@ def _may_act(pod: Object, node: Object | None, namespace: Object | None) -> bool
     if not node or not namespace or hardware.is_offline(node):
         return False
     return not is_manual(pod) and not is_manual(namespace)
+
+
+def _awaits_kubelet(pod: Object) -> bool:
+    """Return True if a deleted pod that has ended stays until its kubelet deletes it.
+
+    The API server first saves a grace period of zero, and then removes the pod. If it dies between
+    the two, the pod has to be deleted again. One that finalizers keep goes with the last of them.
+    """
+    metadata = pod["metadata"]
+    is_kept = not metadata.get("deletionGracePeriodSeconds") and metadata.get("finalizers")
+    return "deletionTimestamp" in metadata and not is_kept
