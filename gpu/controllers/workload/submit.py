@@ -18,7 +18,7 @@ from gpu.models import Run
 from gpu.rules.diagnosis.admission import rejection
 from gpu.rules.kube import activation
 from gpu.rules.kube.objects import Obj, name_of, type_of, uid_of
-from gpu.rules.kube.ownership import ROOT_KINDS
+from gpu.rules.kube.ownership import ROOT_KINDS, of_kind
 from gpu.rules.quota.namespace_snapshots import address_of
 from gpu.rules.states import Reason, State, Status
 from gpu.selectors.workloads.specs import taken_by_unmanaged_object
@@ -44,6 +44,7 @@ def submit(live: LiveRun) -> None:
             controller = live.controller()
         else:
             confirm_volumes(workload)
+            _confirm_disk(live)
             ensure_member_policy(live.kube, workload.project, live.identity)
             if run.replacement.attempts:
                 continue_logs(run)
@@ -72,6 +73,19 @@ def submit(live: LiveRun) -> None:
         end_workload(workload, rejection(error.message, workload.project.cluster.contact, cause))
     else:
         still_wanted.update(activated_at=timezone.now())
+
+
+def _confirm_disk(live: LiveRun) -> None:
+    """Refuse once to start a machine whose disk has gone, so that a new disk is no surprise."""
+    for disk in of_kind(live.manifest, activation.DISK_KIND):
+        earlier = live.workload.runs.exclude(pk=live.run.pk).values_list("uids", flat=True)
+        if earlier.last() and not live.kube.get(
+            disk["kind"], live.identity.namespace, name_of(disk)
+        ):
+            raise VolumeUnusable(
+                "Its disk was deleted outside the portal, and the files on it are lost. Start it "
+                "again for a new disk from its image."
+            )
 
 
 def _attachments(live: LiveRun) -> list[Obj]:

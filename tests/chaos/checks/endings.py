@@ -43,7 +43,7 @@ def _has_cause(entry: Entry, workload: Workload, history: History) -> bool:
         case "stopped", "removed_outside" if run:
             return was_asked("delete Secret", run.admitted_at) or lost_namespace(run.admitted_at)
         case "stopped", "volume_missing":
-            return bool(order.volume or order.kind == "notebook") and lost_namespace(0)
+            return bool(order.volume or order.kind in ("notebook", "vm")) and lost_namespace(0)
         case "failed", "interrupted" if run:
             pods = history.where("things", kind="Pod", run=run.id)
             is_evicted = any(pod.may_have_shown("evicted", entry.at) for pod in pods)

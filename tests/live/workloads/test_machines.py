@@ -45,6 +45,20 @@ def test_a_machine_shows_its_address_and_keeps_its_disk_until_it_is_released(lab
 
 
 @pytest.mark.slow
+def test_a_machine_whose_disk_was_deleted_says_so_before_it_gets_a_new_one(lab):
+    machine = lab.run(**UBUNTU)
+    lab.until(lab.act(machine, "stop"), "stopped")
+    (disk,) = lab.objects("datavolumes")
+    lab.kube.delete(lab.path("datavolumes", disk["metadata"]["name"]))
+    eventually(lambda: disks(lab) == [])
+
+    refused = lab.until(lab.act(machine, "start"), "stopped", "volume_missing")
+    assert "the files on it are lost" in refused["message"]
+    lab.until(lab.act(machine, "start"), "running")
+    assert len(disks(lab)) == 1
+
+
+@pytest.mark.slow
 def test_a_machine_waits_for_a_card_and_a_release_takes_the_disk_too(lab):
     first = lab.run("first", gpus=2, **UBUNTU)
     second = lab.until(lab.launch("second", **UBUNTU), "pending", "waiting_for_gpu")
