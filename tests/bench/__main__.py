@@ -19,6 +19,7 @@ from tests.bench import (
     release,
     report,
     scale,
+    silent,
     startup,
     takeover,
     uploads,
@@ -42,6 +43,7 @@ MEASURES = {
     "gateway": gateway.measure,
     "onboarding": onboarding.measure,
     "takeover": takeover.measure,
+    "silent": silent.measure,
     "scale": scale.measure,
 }
 WITH_A_PEER = {"launch", "burst"}
