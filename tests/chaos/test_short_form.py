@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 
 from tests.chaos import report
@@ -27,9 +29,10 @@ def test_each_sabotage_is_caught_by_its_check(stage):
     assert {victim for victim, _ in caught} == set(SABOTAGE)
 
 
-def test_the_promises_hold_under_faults(stage):
+def test_the_promises_hold_under_faults(stage, tmp_path):
     history = Trial(stage, "short").run(seed=1, operations=150)
-    print(report.Summary().add(history))
+    (kept := tmp_path / "short.pickle").write_bytes(pickle.dumps(history))
+    print(report.Summary().add(history), f"\nFor --recheck, the history is in {kept}")
     assert list(map(str, check(history))) == []
     assert report.omissions(history) == []
 

@@ -46,7 +46,8 @@ def spans_in(
 
     `departed` has the last known state of deleted pods. `sealed_at` is when the portal let a job on
     a shared slice start. `held_from` is when all the workers had a node, if the portal places them
-    together: a worker is not charged while it waits for the others.
+    together: a worker is not charged while it waits for the others. It is None if that has not been
+    recorded, as when a run is stopped before the watcher has seen it placed.
     """
     spans = []
     for pod, is_gone in [*((p, False) for p in snapshot.pods), *((p, True) for p in departed)]:
@@ -60,7 +61,7 @@ def spans_in(
                 _finished_before_late_removal(pod, snapshot) or end,
             )
         elif snapshot.placement_timeout:
-            start = held_from
+            start = held_from or _all_placed_at([*snapshot.pods, *departed], snapshot)
         if (is_gone or is_deleting(pod) or is_terminal(pod)) and (lost := _lost_at(pod)):
             end = min(lost, end or lost)
         if start and uid_of(pod) in snapshot.history.faults:
@@ -69,6 +70,11 @@ def spans_in(
         elif start and (end or not is_gone):
             spans.append(HeldSpan(uid_of(pod), start, end and max(start, end)))
     return spans
+
+
+def _all_placed_at(pods: Sequence[Obj], snapshot: RunSnapshot) -> datetime | None:
+    times = [placed_at(pod) or snapshot.now for pod in pods if dig(pod, "spec", "nodeName")]
+    return max(times) if len(times) >= snapshot.definition.workers else None
 
 
 def _after_fault(pod: Obj, placed: datetime, end: datetime | None) -> HeldSpan:
