@@ -84,6 +84,19 @@ SLICE_JOBS = {
     "was removed at once": (removed(12), 99, {}, [(100, 9)]),
     "is being removed after a wait that nobody saw": (idling(60, deleted=10), 99, {}, [(100, 60)]),
     "was removed after a wait that nobody saw": (removed(60, 1), 99, {}, [(100, 60)]),
+    "ended before the portal noted its start": (
+        pod(
+            placed=120,
+            phase="Succeeded",
+            deleted=10,
+            restartCount=1,
+            state=exited(90, 9),
+            lastState=exited(98, 98),
+        ),
+        97,
+        {},
+        [(98, 98)],
+    ),
     "was stopped on its second attempt": (removed(60, 1), 99, {"retries": 1}, [(100, 9)]),
     "overran during an outage": (pod(state=running(98)), 99, {"max_runtime": 8}, [(100, 90)]),
 }

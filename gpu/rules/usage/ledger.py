@@ -136,8 +136,8 @@ def _deleted_at(pod: Obj) -> datetime | None:
 
 def _allowed_to_start_at(pod: Obj, sealed_at: datetime | None) -> datetime | None:
     """Return when to start charging a job on a shared slice, or None if it may not start yet."""
-    running = dig(container_of(pod), "state", "running") or {}
-    starts = _parse_times(running.get("startedAt"), last_exit(pod).get("startedAt"))
+    attempts = [("state", "running"), ("state", "terminated"), ("lastState", "terminated")]
+    starts = _parse_times(*(dig(container_of(pod), *path, "startedAt") for path in attempts))
     placed, allowed = placed_at(pod), min(filter(None, [sealed_at, *starts]), default=None)
     return placed if placed and allowed and allowed - placed <= MAX_CHARGED_WAIT else allowed
 

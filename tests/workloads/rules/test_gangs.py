@@ -7,6 +7,7 @@ import pytest
 
 from gpu.rules.catalog.products import Replacement, Withdrawal
 from gpu.rules.diagnosis import RunSnapshot, diagnose, gangs, job_outcome
+from gpu.rules.kube.objects import placed_at
 from gpu.rules.states import Reason
 from gpu.rules.usage.ledger import spans_in
 from tests.support.data.builders import definition
@@ -94,6 +95,9 @@ def test_workers_are_charged_from_when_the_last_one_has_a_node():
     complete = NOW - timedelta(seconds=10)
     spans = spans_in(snapshot(JOB, LONG_PLACED, worker(1)), held_from=complete)
     assert [span.start for span in spans] == [complete, complete]
+    # A run can be stopped before the watcher has recorded that time.
+    first, last = spans_in(snapshot(JOB, LONG_PLACED, worker(1)))
+    assert first.start == last.start == placed_at(worker(1)) > placed_at(LONG_PLACED)
 
 
 @pytest.mark.parametrize(("attempts", "is_retried"), [(0, True), (1, True), (2, False)])
