@@ -78,7 +78,9 @@ def _delete(page: Page, portal: Portal) -> float:
 
 def _flip(page: Page, portal: Portal, *, ready: bool) -> float:
     status = f"{_pod(portal)}/status"
-    change = {"status": {"conditions": [{"type": "Ready", "status": str(ready)}]}}
+    # As a kubelet does. Only the node controller changes Ready alone, for a node that may be lost.
+    conditions = [{"type": name, "status": str(ready)} for name in ("ContainersReady", "Ready")]
+    change = {"status": {"conditions": conditions}}
     state = "running" if ready else "pending"
     return _until_shown(page, state, lambda: portal.kube.patch(status, change, _STRATEGIC_PATCH))
 
