@@ -1,7 +1,6 @@
 """The `gpu-portal` command. Each subcommand imports only what it needs, to start quickly."""
 
 import argparse
-import gc
 import os
 import sys
 from collections.abc import Callable
@@ -101,9 +100,6 @@ def _beat(options: argparse.Namespace) -> None:
 
 
 def _watcher(options: argparse.Namespace) -> None:
-    # Listing a cluster makes millions of objects, and none is in a cycle. By default Python would
-    # look for cycles after every 700.
-    gc.set_threshold(50_000)
     manage(["watch_clusters"])
 
 

@@ -213,7 +213,8 @@ def deployment(replicas, **status):
     ("before", "after", "urgency"),
     [
         (None, deployment(0), Urgency.LATER),
-        (deployment(0), deployment(1), Urgency.NOW),
+        (deployment(0), deployment(1), Urgency.LATER),
+        (None, deployment(1), Urgency.NOW),
         (deployment(1), deployment(0), Urgency.NOW),
         (deployment(1), deployment(1, conditions=[]), Urgency.NONE),
         (None, labelled("ReplicaSet"), Urgency.LATER),

@@ -4,7 +4,7 @@ from typing import Any
 import django_filters
 from django.core.validators import RegexValidator
 from django.db.models import QuerySet
-from django.http import Http404, HttpResponse
+from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -28,7 +28,6 @@ from gpu.models.workloads.workloads import with_positions
 from gpu.rules.states import Role, State
 from gpu.rules.workloads.arrays import MAX_MEMBERS
 from gpu.selectors.scheduling.estimates import stored_estimate
-from gpu.selectors.workloads.details import workload_in_full
 from gpu.selectors.workloads.lists import MAX_SEARCH_LENGTH, search_workloads
 from gpu.selectors.workloads.previews import preview_launch
 from gpu.selectors.workloads.privacy import is_private_notebook, manifest_yaml_for, may_read_private
@@ -87,8 +86,9 @@ class Workloads(Resource[Workload]):
 
     def visible(self) -> WorkloadQuerySet:
         if self.action != "list":
-            return Workload.objects.visible_to(self.actor).in_full()
-        workloads = Workload.objects.in_full().only(*outputs.SERIALIZED_COLUMNS).with_flags()
+            columns = outputs.SERIALIZED_COLUMNS if self.action == "retrieve" else ()
+            return Workload.objects.visible_to(self.actor).in_full(columns)
+        workloads = Workload.objects.in_full(outputs.SERIALIZED_COLUMNS).with_flags()
         if self.actor.is_operator:
             return workloads
         # Given a list of project ids, PostgreSQL reads the newest rows and does not sort all.
@@ -117,7 +117,8 @@ class Workloads(Resource[Workload]):
 
     def list(self, request: Request) -> Response:
         """List workloads, newest first."""
-        actor, response = self.actor, self.page(self.filter_queryset(self.get_queryset()))
+        actor, page = self.actor, self.paginate_queryset(self.filter_queryset(self.get_queryset()))
+        response = self.get_paginated_response(list(map(outputs.serialize, page)))
         if not actor.is_staff:
             # The same rule as `may_read_private`, with one query for the whole page.
             roles = Membership.objects.filter(user=actor.user, role=Role.ADMIN)
@@ -152,9 +153,7 @@ class Workloads(Resource[Workload]):
         """Show one workload: now or, with `wait`, at its next change."""
         given = request.query_params.dict()
         query = given and _WAIT_QUERY.run_validation(given)
-        if (workload := workload_in_full(self.actor, pk, outputs.SERIALIZED_COLUMNS)) is None:
-            raise Http404
-        response = self.show(workload)
+        response = self.show(workload := self.get_object())
         if query:
             version = response.data["version"]
             wait_of(request).note(query, version=version, project_id=workload.project_id)

@@ -59,13 +59,14 @@ def has_controller(workload: Workload, snapshot: RunSnapshot) -> bool:
 def track(workload: Workload, run: Run, snapshot: RunSnapshot, reminders: TaskDebouncer) -> float:
     """Update the workload. Return the seconds until its next check, even if nothing changes."""
 
-    def enqueue_reconcile(about: str) -> float:
+    def enqueue_reconcile(about: str, every: float = 1) -> float:
         """The cache can be stale, so a worker reads the API server before any irreversible step."""
-        reminders.send(enqueue.reconcile, workload.pk, every=1, about=about)
+        reminders.send(enqueue.reconcile, workload.pk, every=every, about=about)
         return SOON
 
     if workload.state == State.RELEASING:
-        return SOON if snapshot.objects else enqueue_reconcile("gone")
+        # Its `due_at` makes up for a lost task. Frequent repeats would add to a worker's backlog.
+        return SOON if snapshot.objects else enqueue_reconcile("gone", every=10)
 
     controller = snapshot.controller
     drifted = controller is not None and activation.has_drifted(controller)

@@ -38,7 +38,8 @@ def _is_preparation(before: Obj | None, after: Obj) -> bool:
         case "ReplicaSet" | "ResourceClaim" | "ResourceClaimTemplate":
             return True
         case "Deployment":
-            return before is None and not dig(after, "spec", "replicas")
+            # It has just been created suspended, or just been activated.
+            return not dig(before or after, "spec", "replicas")
         case "Pod":
             is_refused = condition(after, "PodScheduled").get("status") == "False"
             status = after.get("status") or {}

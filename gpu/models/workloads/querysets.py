@@ -1,12 +1,13 @@
 """Who may see which workloads, and the filters and annotations that lists and admission use."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Self
 
 from django.db import models
-from django.db.models import Exists, F, OuterRef, Q, Window
+from django.db.models import Exists, F, OuterRef, Prefetch, Q, Window
 from django.db.models.functions import RowNumber
 
-from gpu.models.projects.projects import Membership, not_hidden_from
+from gpu.models.projects.projects import Membership, Project, not_hidden_from
 from gpu.models.projects.users import Actor, User
 from gpu.models.scheduling.stops import stops_column
 from gpu.rules.scheduling.forecast import FORECAST_FIELDS
@@ -136,7 +137,18 @@ class WorkloadQuerySet(models.QuerySet["Workload"]):
         """Annotate `stop_rows`, so that `pending_stops` needs no query for each workload."""
         return self.annotate(stop_rows=stops_column())
 
-    def in_full(self) -> Self:
-        """Load the related rows and the scheduled stops too, but not the run's log."""
-        related = ("project__status", "project__cluster__status", "product", "owner", "run")
-        return self.select_related(*related).defer("run__log_tail", "run__log_marks").with_stops()
+    def in_full(self, only: Collection[str] = ()) -> Self:
+        """Load the related rows and the stops too: all columns but the run's log, or `only` these.
+
+        The projects take a query of their own. PostgreSQL plans the two queries several times
+        faster than one join of all the tables.
+        """
+        workloads = self.select_related("product", "owner", "run").with_stops()
+        projects = Project.objects.select_related("status", "cluster__status")
+        if only:
+            of_project = [name for name in only if name.startswith("project__")]
+            workloads = workloads.only("project", *set(only).difference(of_project))
+            projects = projects.only(*(name.removeprefix("project__") for name in of_project))
+        else:
+            workloads = workloads.defer("run__log_tail", "run__log_marks")
+        return workloads.prefetch_related(Prefetch("project", projects))

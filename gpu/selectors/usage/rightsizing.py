@@ -118,7 +118,7 @@ def advise(shown: Iterable[Underuse]) -> list[Advice]:
     runs = Run.objects.filter(pk__in=rows).order_by().values("id")
     peaks = {run: mib for run, *mib in select_readings(_PEAKS, runs, SIX_HOURS)}
     latest = Workload.objects.filter(run__in=rows).in_full().order_by()
-    workloads = {w.run_id: w for w in latest.defer("project__cluster__status__capacity")}
+    workloads = {w.run_id: w for w in latest}
     clusters = {workload.project.cluster_id for workload in workloads.values()}
     products = Product.objects.filter(cluster__in=clusters).select_related("cluster__status")
     catalogs = {pk: Catalog(p for p in products if p.cluster_id == pk) for pk in clusters}

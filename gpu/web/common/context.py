@@ -5,12 +5,12 @@ from uuid import UUID
 
 from django.conf import settings
 from django.http import Http404, HttpRequest
+from django.shortcuts import get_object_or_404
 
 from gpu.models import Actor, Channel, Project, Restore, User, Workload
 from gpu.models.projects.projects import visible_project
 from gpu.rules.states import Role
 from gpu.selectors.permissions import require_project_admin
-from gpu.selectors.workloads.details import workload_in_full
 from gpu.web.common.refreshes import is_refresh
 from gpu.web.common.tabs import tab_links
 
@@ -43,9 +43,7 @@ def find_administered_project(request: HttpRequest, slug: str) -> Project:
 
 
 def find_workload(request: HttpRequest, pk: UUID) -> Workload:
-    if workload := workload_in_full(actor_of(request), pk):
-        return workload
-    raise Http404
+    return get_object_or_404(Workload.objects.visible_to(actor_of(request)).in_full(), pk=pk)
 
 
 def in_project(request: HttpRequest, project: Project, page: str) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from gpu.rules.states import Kind, State
 from gpu.selectors.quota.member_hours import limited_hours_of
 from gpu.web.common.context import actor_of, find_administered_project, find_project, in_project
 from gpu.web.common.forms import PortalForm, line
+from gpu.web.common.refreshes import is_refresh
 from gpu.web.common.refusals import flash_refusal, forbidden_as_403
 from gpu.web.workloads.apps import access_context
 
@@ -77,7 +78,7 @@ def follow(request: HttpRequest, slug: str, name: str) -> HttpResponse:
     if workload and workload.state == State.RUNNING:
         context |= access_context(actor, workload, context["role"])
         is_openable = context["app_url"] and context["can_open"]
-        if wants_open and is_openable and "HX-Request" in request.headers:
+        if wants_open and is_openable and is_refresh(request):
             return HttpResponse(
                 headers={"HX-Redirect": reverse("workload-open", args=[workload.pk])}
             )

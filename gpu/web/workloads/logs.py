@@ -11,6 +11,7 @@ from gpu.rules.refusals import Refusal, Unavailable
 from gpu.selectors.workloads.logs import read_log, read_whole_log
 from gpu.selectors.workloads.privacy import require_log_reader
 from gpu.web.common.context import actor_of, find_workload
+from gpu.web.common.refreshes import is_refresh
 from gpu.web.common.refusals import forbidden_as_403
 
 _TEXT = "text/plain; charset=utf-8"
@@ -39,7 +40,7 @@ def log(request: HttpRequest, pk: UUID) -> HttpResponseBase:
         text = read_log(workload, worker=worker, previous=previous)
     except Refusal as refusal:
         problem, status = refusal.detail, 503 if isinstance(refusal, Unavailable) else 404
-    if "HX-Request" in request.headers:
+    if is_refresh(request):
         context = {"workload": workload, "text": text and json.dumps(text), "problem": problem}
         return render(request, "workloads/logs/_log.html", context)
     return HttpResponse(problem or text, _TEXT, status)

@@ -1,9 +1,11 @@
 """Jobs with several workers in a project that has neither Kueue nor Volcano."""
 
 import itertools
+from functools import partial
 
 import pytest
 
+from gpu.models import Run
 from gpu.rules.diagnosis.containers import rank_of
 from gpu.rules.diagnosis.gangs import is_at_gate
 from portal.sandbox.nodes.hardware import NODES, add_plugin_node, remove_node
@@ -41,7 +43,12 @@ def runs_of(lab, job):
     return ok(lab.api.get(f"workloads/{job['id']}/runs/"))["results"]
 
 
-def test_workers_know_each_other_and_are_retried_together(new_lab):
+def test_workers_know_each_other_and_are_retried_together(new_lab, live_database):
+    def is_streamed(attempt):
+        with live_database():
+            runs = Run.objects.filter(workload=job["id"]).order_by("admitted_at")
+            return any(log.is_followed for log in runs[attempt - 1].logs.filter(worker=1))
+
     lab = new_lab("mi300x")
     command = "echo $RANK of $WORLD_SIZE at $MASTER_ADDR in $GPU_PORTAL_WORKER_ADDRS; sleep 3600"
     job = lab.run(kind="job", workers=2, retries=1, command=command)
@@ -51,6 +58,8 @@ def test_workers_know_each_other_and_are_retried_together(new_lab):
         first, second = (pod["status"]["podIP"] for pod in pods)
         printed += (line := f"1 of 2 at {first} in {first},{second}\n")
         assert lab.log(job, worker=1) == line
+        # Kubernetes removes worker 1 along with worker 0, and a log that was never opened with it.
+        eventually(partial(is_streamed, attempt))
         lab.kube.delete(lab.path("pods", pods[0]["metadata"]["name"]))
         if attempt == 1:
             eventually(lambda: len(runs_of(lab, job)) == 2)
