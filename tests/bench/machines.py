@@ -30,3 +30,10 @@ def add_room_for(kube: KubeApi, product: str, units: int) -> None:
                 taints=[fleet.NVIDIA],
                 **_ROOMY,
             )
+
+
+def set_readiness(kube: KubeApi, pod_path: str, *, ready: bool) -> None:
+    """Set both conditions, as a kubelet does. Only a silent node changes Ready alone."""
+    conditions = [{"type": name, "status": str(ready)} for name in ("ContainersReady", "Ready")]
+    change = {"status": {"conditions": conditions}}
+    kube.patch(f"{pod_path}/status", change, "application/strategic-merge-patch+json")

@@ -8,7 +8,7 @@ from statistics import median
 from playwright.sync_api import Page, sync_playwright
 
 from portal.sandbox.nodes.kubelet import MANUAL
-from tests.bench.machines import WHOLE
+from tests.bench.machines import WHOLE, set_readiness
 from tests.bench.portal import Portal
 from tests.bench.report import Figure
 from tests.bench.timing import p95, rest
@@ -17,7 +17,6 @@ from tests.support.web import chromium
 WARM_UP, CHANGES = 2, 40
 TARGET_MS = 150
 
-_STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 _EXPECT = """selector => {
   window.shown = new Promise((resolve, reject) => {
     if (document.querySelector(selector)) reject(new Error(`${selector} is there already`));
@@ -77,12 +76,8 @@ def _delete(page: Page, portal: Portal) -> float:
 
 
 def _flip(page: Page, portal: Portal, *, ready: bool) -> float:
-    status = f"{_pod(portal)}/status"
-    # As a kubelet does. Only the node controller changes Ready alone, for a node that may be lost.
-    conditions = [{"type": name, "status": str(ready)} for name in ("ContainersReady", "Ready")]
-    change = {"status": {"conditions": conditions}}
-    state = "running" if ready else "pending"
-    return _until_shown(page, state, lambda: portal.kube.patch(status, change, _STRATEGIC_PATCH))
+    pod, state = _pod(portal), "running" if ready else "pending"
+    return _until_shown(page, state, lambda: set_readiness(portal.kube, pod, ready=ready))
 
 
 def _pod(portal: Portal) -> str:

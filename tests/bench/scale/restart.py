@@ -4,6 +4,7 @@ import time
 from datetime import UTC, datetime
 
 from portal.sandbox.nodes.kubelet import MANUAL
+from tests.bench.machines import set_readiness
 from tests.bench.portal import Portal
 from tests.bench.report import Figure
 from tests.bench.scale.fleet import Fleet, slug_of
@@ -13,7 +14,6 @@ ROUNDS = 3
 TARGET_MS = 5_000
 #: So many projects, spread over the fleet, have a pod that stops being ready.
 _CHANGED = 10
-_STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 
 def measure(portal: Portal, fleet: Fleet) -> list[Figure]:
@@ -32,10 +32,9 @@ def _take_over_a_pod(portal: Portal, slug: str) -> str:
 
 
 def _restart(portal: Portal, pods: list[str], *, ready: bool) -> float:
-    change = {"status": {"conditions": [{"type": "Ready", "status": str(ready)}]}}
     with portal.sandbox.children["watcher"].stopped():
         for pod in pods:
-            portal.kube.patch(f"{pod}/status", change, _STRATEGIC_PATCH)
+            set_readiness(portal.kube, pod, ready=ready)
         began = datetime.now(UTC)
 
     def observed_at() -> datetime:
