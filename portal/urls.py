@@ -8,4 +8,5 @@ urlpatterns = [
     path("admin/", admin.site.urls),
 ]
 
-handler429 = "gpu.web.common.rate_limits.too_many_attempts"
+handler429 = "gpu.web.common.error_pages.too_many_attempts"
+handler500 = "gpu.web.common.error_pages.server_error"

@@ -1,7 +1,7 @@
 """Sharing a worker's threads between clusters, so that a silent one cannot hold them all."""
 
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 
@@ -19,18 +19,16 @@ class Bulkhead:
     def __init__(self, threads: int) -> None:
         self._threads = threads
         self._lock = threading.Lock()
-        self._running: Counter[Hashable] = Counter()
-        self._tasks: Counter[Hashable] = Counter()
+        self._running: dict[Hashable, list[Hashable]] = defaultdict(list)
         self._set_aside: dict[Hashable, dict[Hashable, Resend]] = defaultdict(dict)
 
     @contextmanager
     def slot(self, cluster: Hashable, task: Hashable, resend: Resend) -> Iterator[bool]:
         """Yield True if the task may run now. However often it arrives, it is set aside once."""
         with self._lock:
-            own, free = self._running[cluster], self._threads - self._running.total()
-            if may_run := own < max(1, free):
-                self._running[cluster] += 1
-                self._tasks += Counter([task])
+            free = self._threads - sum(map(len, self._running.values()))
+            if may_run := len(self._running[cluster]) < max(1, free):
+                self._running[cluster].append(task)
                 self._set_aside[cluster].pop(task, None)
             else:
                 self._set_aside[cluster].setdefault(task, resend)
@@ -43,12 +41,11 @@ class Bulkhead:
     def has(self, task: Hashable) -> bool:
         """Return True if the task is running or set aside here, and so has not been lost."""
         with self._lock:
-            return task in self._tasks or any(task in own for own in self._set_aside.values())
+            return any(task in own for own in (*self._running.values(), *self._set_aside.values()))
 
     def _leave(self, cluster: Hashable, task: Hashable) -> None:
         with self._lock:
-            self._running[cluster] -= 1
-            self._tasks -= Counter([task])
+            self._running[cluster].remove(task)
             waiting = self._set_aside[cluster]
             resend = waiting.pop(next(iter(waiting))) if waiting else None
         if resend:

@@ -31,6 +31,19 @@ def test_a_lease_counts_from_running_is_warned_of_and_ends_in_a_stop(cast, clock
     assert fate(workload) == ("stopped", "lease_ended")
 
 
+@pytest.mark.parametrize(("lease", "minutes"), [(8 * HOUR, 5), (4 * 60, 2)])
+def test_a_lease_that_ended_while_the_portal_was_down_is_warned_of_first(
+    cast, clock, run, lease, minutes
+):
+    workload = run(lease=lease)
+    clock.skip(hours=9)
+    assert cast.told("tenant", "stopping") == [f"demo will be stopped in {minutes} minutes"]
+    clock.skip(minutes=minutes, seconds=-10)
+    assert fate(workload) is None
+    clock.skip(seconds=10)
+    assert fate(workload) == ("stopped", "lease_ended")
+
+
 def test_a_lease_is_extended_up_to_the_longest_and_past_it_by_an_operator(cast, clock, run):
     limit(cast, default_lease=HOUR, max_lease=4 * HOUR)
     assert "longest lease here is 4 hours" in cast.post(lease=5 * HOUR).json()["errors"]["lease"][0]

@@ -22,6 +22,7 @@ from gpu.rules.workloads.definitions import MAX_LEASE
 from gpu.selectors.permissions import require_manager
 
 _NOT_EXTENDABLE = "It cannot be extended any further, so save your work."
+_LATE_NOTICE = timedelta(minutes=5)
 
 
 class LeaseEnd(StopPolicy):
@@ -40,6 +41,13 @@ class LeaseEnd(StopPolicy):
     def ending(self, workload: Workload) -> Status:
         message = "Its lease ended, so it was stopped. Starting it again gives it a new lease."
         return Status(State.STOPPED, self.reason, message)
+
+    def shortest_notice(self, workload: Workload) -> timedelta:
+        """A lease that has ended with no warning, as the portal was down, is extended a little."""
+        stop, since = workload.stop_for(self.reason), workload.present_run.running_since
+        if not (stop and since) or stop.at > timezone.now():
+            return timedelta()
+        return min(_LATE_NOTICE, (stop.at - since) / 2)
 
 
 class TimeLimit(StopPolicy):

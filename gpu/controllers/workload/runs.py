@@ -15,6 +15,7 @@ from gpu.kube.runs import LiveRun
 from gpu.models import Run
 from gpu.rules.diagnosis import RunSnapshot
 from gpu.rules.diagnosis.containers import container_of, last_exit
+from gpu.rules.diagnosis.gangs import all_placed_at
 from gpu.rules.diagnosis.machines import address_of_machine
 from gpu.rules.diagnosis.node_faults import pod_history_of
 from gpu.rules.diagnosis.outcomes import runtimes_to_keep
@@ -76,16 +77,18 @@ def pod_fields(run: Run, snapshot: RunSnapshot) -> dict[str, Any]:
     held = sorted(filter(None, (dig(pod, "spec", "nodeName") for pod in snapshot.live_pods)))
     partial_nodes = held if len(held) < snapshot.definition.workers else []
     # Workers that start together count as placed only from when the last of them has a node.
-    together = snapshot.placement_timeout and not run.held_from
-    if len(placed) < (snapshot.definition.workers if together else 1):
+    if snapshot.placement_timeout and not run.held_from:
+        since = all_placed_at(placed, snapshot)
+    else:
+        since = min((placed_at(pod) or snapshot.now for pod in placed), default=None)
+    if since is None:
         return {"partial_nodes": partial_nodes, "pod": "", "address": ""}
-    times = [placed_at(pod) or snapshot.now for pod in placed]
     newest = placed[-snapshot.definition.workers :]
     seen: dict[str, Any] = {
         "partial_nodes": partial_nodes,
         "node": ", ".join(sorted({pod["spec"]["nodeName"] for pod in newest}))[:253],
         "pods": {name_of(pod): pod["spec"]["nodeName"] for pod in _latest(placed, snapshot)},
-        "held_from": run.held_from or (max(times) if together else min(times)),
+        "held_from": run.held_from or since,
     }
     if snapshot.definition.kind == Kind.VM:
         seen["address"] = address_of_machine(snapshot)[:64]

@@ -10,8 +10,9 @@ GPUs. A retry is a new run of all the workers, with a gate of its own.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from gpu.rules.catalog.products import Withdrawal
 from gpu.rules.diagnosis.containers import container_of, rank_of
@@ -63,6 +64,12 @@ def may_start(snapshot: RunSnapshot) -> bool:
 
 def _placed(snapshot: RunSnapshot) -> list[Obj]:
     return [pod for pod in snapshot.live_pods if dig(pod, "spec", "nodeName")]
+
+
+def all_placed_at(pods: Sequence[Obj], snapshot: RunSnapshot) -> datetime | None:
+    """Return when the last worker got a node, or None if one still has none."""
+    times = [placed_at(pod) or snapshot.now for pod in pods if dig(pod, "spec", "nodeName")]
+    return max(times) if len(times) >= snapshot.definition.workers else None
 
 
 def is_partly_placed(snapshot: RunSnapshot) -> bool:

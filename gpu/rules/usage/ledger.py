@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from gpu.rules.diagnosis import RunSnapshot, job_outcome
 from gpu.rules.diagnosis.containers import container_of, has_sidecars, last_exit
+from gpu.rules.diagnosis.gangs import all_placed_at
 from gpu.rules.diagnosis.snapshots import node_is_lost
 from gpu.rules.kube.objects import (
     Obj,
@@ -61,7 +62,7 @@ def spans_in(
                 _finished_before_late_removal(pod, snapshot) or end,
             )
         elif snapshot.placement_timeout:
-            start = held_from or _all_placed_at([*snapshot.pods, *departed], snapshot)
+            start = held_from or all_placed_at([*snapshot.pods, *departed], snapshot)
         if (is_gone or is_deleting(pod) or is_terminal(pod)) and (lost := _lost_at(pod)):
             end = min(lost, end or lost)
         if start and uid_of(pod) in snapshot.history.faults:
@@ -70,11 +71,6 @@ def spans_in(
         elif start and (end or not is_gone):
             spans.append(HeldSpan(uid_of(pod), start, end and max(start, end)))
     return spans
-
-
-def _all_placed_at(pods: Sequence[Obj], snapshot: RunSnapshot) -> datetime | None:
-    times = [placed_at(pod) or snapshot.now for pod in pods if dig(pod, "spec", "nodeName")]
-    return max(times) if len(times) >= snapshot.definition.workers else None
 
 
 def _after_fault(pod: Obj, placed: datetime, end: datetime | None) -> HeldSpan:

@@ -1,11 +1,9 @@
 """Middleware for live refreshes, in which htmx fetches a page's own address again."""
 
-from collections.abc import Callable
-
 from django.http import HttpRequest, HttpResponse
 from django.utils.cache import add_never_cache_headers
 
-View = Callable[[HttpRequest], HttpResponse]
+from gpu.web.common.middleware import View
 
 
 def is_refresh(request: HttpRequest) -> bool:

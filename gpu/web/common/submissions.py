@@ -5,7 +5,6 @@ token are one form, sent again by a double click or a reload.
 """
 
 import json
-from collections.abc import Callable
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
@@ -14,8 +13,7 @@ from django.utils.crypto import salted_hmac
 
 from gpu.controllers.locks import exclusive
 from gpu.models import AuditEvent, FormSubmission
-
-View = Callable[[HttpRequest], HttpResponse]
+from gpu.web.common.middleware import View
 
 _FORMS = ("application/x-www-form-urlencoded", "multipart/form-data")
 #: Seconds that a repeated submission waits for the first one to finish.

@@ -1,6 +1,5 @@
 """Middleware that activates the time zone which the user's browser stores in a cookie."""
 
-from collections.abc import Callable
 from functools import cache
 from urllib.parse import unquote
 from zoneinfo import available_timezones
@@ -8,7 +7,7 @@ from zoneinfo import available_timezones
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
-View = Callable[[HttpRequest], HttpResponse]
+from gpu.web.common.middleware import View
 
 _zones = cache(available_timezones)
 
