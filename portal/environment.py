@@ -40,6 +40,10 @@ _FORMATS = {
         "a whole number above zero",
     ),
     "KEEP_LOGS_MIB": ("[1-9][0-9]{0,4}", "a whole number above zero, of at most 5 digits"),
+    "KEEP_UPLOADS_MIB|UPLOADS_IN_USE_MIB": (
+        "[1-9][0-9]{0,8}",
+        "a whole number above zero, of at most 9 digits",
+    ),
     "LOG_STORE": (
         r"|database|/.*|s3://[A-Za-z0-9][A-Za-z0-9._-]*(/[^?#]*)?",
         "a folder's absolute path, s3://BUCKET/PREFIX or the word database",

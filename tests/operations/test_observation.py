@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from gpu.actions import enqueue
 from gpu.controllers.logs import collector
+from gpu.controllers.logs.keeping import POLL, quiet_pause
 from gpu.controllers.watcher import observation
 from gpu.controllers.watcher.configuration import Configuration, digest_of
 from gpu.controllers.watcher.inventory import Inventory
@@ -203,6 +204,11 @@ def test_the_log_collector_reads_runs_only_when_they_change(cast, django_assert_
     assert all(due.versions[run] != version for run, version in before.items())
     Run.objects.update(ended_at=timezone.now())
     assert due.refresh() == before.keys()
+
+
+@pytest.mark.parametrize(("runs", "seconds"), [(1, 30), (300, 30), (1200, 120), (10_000, 300)])
+def test_quiet_logs_are_polled_less_often_only_where_there_are_many(runs, seconds):
+    assert POLL + quiet_pause(runs) == seconds
 
 
 def deployment(replicas, **status):

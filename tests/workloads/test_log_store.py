@@ -279,7 +279,14 @@ def test_while_the_bucket_is_down_the_last_lines_show_and_the_whole_is_refused(
 
 
 @pytest.mark.parametrize(
-    "setting", [{"LOG_STORE": "logs"}, {"LOG_STORE": "gs://logs"}, {"KEEP_LOGS_MIB": "0"}]
+    "setting",
+    [
+        {"LOG_STORE": "logs"},
+        {"LOG_STORE": "gs://logs"},
+        {"KEEP_LOGS_MIB": "0"},
+        {"KEEP_UPLOADS_MIB": "2Gi"},
+        {"UPLOADS_IN_USE_MIB": "0"},
+    ],
 )
 def test_an_invalid_setting_is_named_in_the_error(setting, settings):
     (fault,) = environment.setting_errors(

@@ -161,7 +161,7 @@ class _Collector:
             # It only seemed to end, because the clock was set back.
             return
         keepers = (
-            LogKeeper(live, worker, lambda: due.versions.get(run_id))
+            LogKeeper(live, worker, lambda: due.versions)
             for worker in range(live.run.spec.get("workers", 1))
         )
         delay = 0 if live.workload.kind == Kind.JOB else random.uniform(0, _TICK)

@@ -2,14 +2,16 @@
 
 A job's log is streamed from its start. Any other workload's log is polled every 30 seconds, and
 streamed once it is large enough to be rotated, so that a quiet notebook needs no open stream.
+Where there are many logs, those that have nothing new are polled less often.
 """
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from typing import NamedTuple
+from uuid import UUID
 
 from django.db import Error
 from django.utils import timezone
@@ -28,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 #: Both in seconds.
 POLL, _WRITE_AFTER = 30, 30
+#: The polls a second that are spent on quiet logs, and the most seconds between two polls of one.
+_QUIET_POLL_RATE, _SLOWEST_POLL = 10, 300
 #: The size in bytes from which a log is streamed, whatever the kind of workload.
 LARGE = 2**20
 #: The most that is read of one log per minute, so that no log can starve the watcher. A line counts
@@ -35,12 +39,24 @@ LARGE = 2**20
 _MINUTE_BUDGET, _LINE_COST = 2**28, 100
 
 
+#: For each run whose logs are collected: a value that changes when a pod is replaced or first
+#: restarts.
+PodVersions = Mapping[UUID, int]
+
+
 class _LogEnd(NamedTuple):
     """How a running container's log ended just before it was last saved."""
 
     source: LogSource
     last_line: bytes
-    pods_version: object
+    pods_version: int | None
+    #: The monotonic time before which it is not polled again, unless its pod changes.
+    quiet_until: float = 0
+
+
+def quiet_pause(runs: int) -> float:
+    """Return the seconds for which a quiet log skips its polls, to spare the API server."""
+    return max(0, min(runs / _QUIET_POLL_RATE, _SLOWEST_POLL) - POLL)
 
 
 class _OverBudget(Exception):
@@ -61,9 +77,8 @@ class _BudgetedCopy(ContainerCopy):
 class LogKeeper:
     """Keeps one worker's log saved, through its restarts and retries."""
 
-    def __init__(self, live: LiveRun, worker: int, pods_version: Callable[[], object]) -> None:
-        """`pods_version` returns a value that changes when a pod is replaced or first restarts."""
-        self._live, self._worker, self._pods_version = live, worker, pods_version
+    def __init__(self, live: LiveRun, worker: int, versions: Callable[[], PodVersions]) -> None:
+        self._live, self._worker, self._versions = live, worker, versions
         self.is_following = False
         self._is_streamed = live.workload.kind == Kind.JOB
         self._end: _LogEnd | None = None
@@ -105,13 +120,19 @@ class LogKeeper:
         return log
 
     async def _is_unchanged(self, reader: LogReader) -> bool:
-        """Return True if a polled log has nothing new. That takes one request, and no query."""
+        """Return True if a polled log has nothing new. That takes a request at most."""
         end, self._end = self._end, None
         if end is None or self._is_streamed or end.pods_version != self._pods_version():
             return False
-        if await reader.last_line(self._live, end.source) == end.last_line:
+        if time.monotonic() < end.quiet_until:
             self._end = end
+        elif await reader.last_line(self._live, end.source) == end.last_line:
+            pause = quiet_pause(len(self._versions()))
+            self._end = end._replace(quiet_until=time.monotonic() + pause)
         return self._end is not None
+
+    def _pods_version(self) -> int | None:
+        return self._versions().get(self._live.run.pk)
 
     async def _poll(self, reader: LogReader, log: WorkerLog) -> None:
         version, end = self._pods_version(), None

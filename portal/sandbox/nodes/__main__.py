@@ -44,7 +44,8 @@ def main() -> None:
     KubeVirt(api).start()
     Provisioner(api, options.volumes).start()
     # Started last, because the supervisor probes the registry to see that the simulator is up.
-    registry = partial(RegistryHandler, api)
+    # It has connections of its own, so that a launch does not wait behind the kubelets' requests.
+    registry = partial(RegistryHandler, KubeApi.from_kubeconfig(options.kubeconfig))
     LoopbackServer(options.registry_port, registry).serve_forever(poll_interval=5)
 
 

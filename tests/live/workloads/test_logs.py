@@ -56,8 +56,9 @@ def test_a_restart_between_listing_and_reading_is_not_taken_for_a_rotation(lab, 
 
 def test_a_quiet_log_is_polled_with_one_request_until_it_grows(lab, orm):
     service = lab.run(command="echo a; sleep 6; echo b; sleep 600")
-    live, version = LiveRun(Workload.objects.in_full().get(pk=service["id"])), [1]
-    keeper = LogKeeper(live, 0, lambda: version[0])
+    live = LiveRun(Workload.objects.in_full().get(pk=service["id"]))
+    versions = {live.run.pk: 1}
+    keeper = LogKeeper(live, 0, lambda: versions)
 
     def poll():
         """Return the number of requests, and the size of the saved log."""
@@ -76,7 +77,9 @@ def test_a_quiet_log_is_polled_with_one_request_until_it_grows(lab, orm):
         return len(requests), WorkerLog.objects.get(run=live.run).size
 
     eventually(lambda: poll() == (1, len("a\nb\n")))
-    version[0] += 1
+    versions |= dict.fromkeys(range(2000), 1)
+    assert [poll()[0], poll()[0]] == [1, 0]
+    versions[live.run.pk] += 1
     assert poll()[0] > 1
 
 
