@@ -19,7 +19,7 @@ from gpu.controllers.watcher.observation import Observer
 from gpu.controllers.watcher.observed_runs import NamespaceContents
 from gpu.controllers.workload.runs import update_runs
 from gpu.kube.watch.urgency import Urgency, urgency_of
-from gpu.models import Cluster, Grant, Hold, Product, Project, Run
+from gpu.models import Budget, Cluster, Grant, Hold, Product, Project, Run
 from gpu.rules.kube.ownership import INSTALLATION_LABEL, RUN_LABEL
 from tests.support.data.run_snapshots import obj
 
@@ -136,6 +136,22 @@ def test_a_burst_takes_one_write_for_its_runs_and_one_for_the_ledger(watched):
     assert sum(words[:2] == ["UPDATE", "gpu_run"] for words in statements) == 1
     assert statements.count(["INSERT", "INTO", "gpu_hold"]) == 1
     assert (Run.objects.filter(node="node-1").count(), Hold.objects.count()) == (5, 5)
+
+
+def test_a_restart_has_no_budget_reviewed_unless_its_hours_have_changed(cast, watched):
+    def is_reviewed_after_restart():
+        Budget.objects.update(review_at=None)
+        watched.observer.ledger.resume(cast.cluster.pk)
+        watched.observer.forget([cast.project.namespace])
+        watched.observe()
+        return Budget.objects.get().review_at is not None
+
+    Budget.objects.create(project=cast.project, gpu_hours=100)
+    workload = watched.launch("steady", ready=True)
+    assert [is_reviewed_after_restart(), is_reviewed_after_restart()] == [True, False]
+    assert Hold.objects.get().is_watched
+    del watched.objects[f"Pod-{workload.run_id}"]
+    assert is_reviewed_after_restart()
 
 
 def test_one_workload_that_cannot_be_diagnosed_holds_up_no_other(cast, watched):

@@ -28,7 +28,7 @@ _TICK = 0.5
 _CHECK_ACCESS_EVERY = 5
 _FIRST_POLL = timedelta(seconds=10)
 #: Seconds for which a new collector polls nothing, so that its process first catches up on states.
-_HEAD_START = 5
+_HEAD_START = 15
 #: The most runs that begin to be streamed in a tick.
 _MOST_STREAMED = 100
 #: The fewest and the most that begin to be polled. A run's first poll costs ten times a later one.

@@ -169,6 +169,7 @@ def _write_holds(observations: Sequence[_Observation]) -> list[Hold]:
         confirmed_at = row.pods_seen_at if row.is_watched else None  # type: ignore[attr-defined]
         last_seen[row.pod_uid] = max(filter(None, [row.started_at, row.seen_at, confirmed_at]))
     stored = {hold.pk: _revisable(hold) for run in by_run.values() for hold in run.values()}
+    periods = {hold.pk: _period(hold) for run in by_run.values() for hold in run.values()}
 
     for observation in observations:
         holds, spans = by_run[observation.run.pk], {span.pod: span for span in observation.spans}
@@ -185,10 +186,12 @@ def _write_holds(observations: Sequence[_Observation]) -> list[Hold]:
 
     every = [hold for run in by_run.values() for hold in run.values()]
     if changed := [hold for hold in every if _revisable(hold) != stored.get(hold.pk)]:
+        # A restarted watcher marks every open interval as watched again, which changes no hours.
+        recounted = [hold for hold in changed if _period(hold) != periods.get(hold.pk)]
         Hold.objects.bulk_create(
             changed, update_conflicts=True, unique_fields=["id"], update_fields=_REVISED
         )
-        _review_limits({each.workload.project for each in observations}, changed)
+        _review_limits({each.workload.project for each in observations}, recounted)
     return every
 
 
@@ -197,7 +200,7 @@ def _review_limits(projects: set[Project], changed: Sequence[Hold]) -> None:
     now = timezone.now()
     Budget.objects.filter(project__in={hold.project_id for hold in changed}).update(review_at=now)
     for project in projects:
-        if project.member_gpu_hours is not None:
+        if changed and project.member_gpu_hours is not None:
             members = {hold.member_id for hold in changed if hold.project_id == project.pk}
             project.memberships.filter(user__in=members).update(review_at=now)
 
@@ -225,3 +228,7 @@ def _apply_span(hold: Hold, span: HeldSpan, read_at: datetime | None) -> None:
 
 def _revisable(hold: Hold) -> list[object]:
     return [getattr(hold, name) for name in _REVISED]
+
+
+def _period(hold: Hold) -> tuple[datetime, datetime | None]:
+    return hold.started_at, hold.ended_at

@@ -14,6 +14,7 @@ from gpu.models.projects.personal_names import PersonalName
 from gpu.models.projects.projects import Project, not_hidden_from
 from gpu.models.projects.users import Actor, User
 from gpu.models.workloads.querysets import WorkloadQuerySet
+from gpu.models.workloads.specs import HasSpec
 from gpu.models.workloads.workloads import Workload
 from gpu.rules.states import FINISHED, HOLDING, Role, State
 from gpu.rules.workloads.arrays import (
@@ -24,7 +25,6 @@ from gpu.rules.workloads.arrays import (
     describe_counts,
     state_of,
 )
-from gpu.rules.workloads.definitions import Definition
 
 
 def _queue_messages(array: Any) -> "models.QuerySet[Workload, str]":
@@ -69,7 +69,7 @@ class ArrayQuerySet(models.QuerySet["Array"]):
         return self.unfinished().filter(has_next | (has_ended & ~is_recorded))
 
 
-class Array(PersonalName):
+class Array(HasSpec, PersonalName):
     """Many jobs from one launch. Its members are ordinary workloads."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
@@ -126,10 +126,6 @@ class Array(PersonalName):
 
     def get_absolute_url(self) -> str:
         return reverse("array", args=[self.pk])
-
-    @property
-    def definition(self) -> Definition:
-        return Definition(**self.spec)
 
     @property
     def grid(self) -> ParameterGrid:

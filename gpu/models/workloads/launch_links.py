@@ -8,13 +8,13 @@ from gpu.models.catalog.products import Product
 from gpu.models.fields import checking, validate_slug
 from gpu.models.projects.projects import Project
 from gpu.models.projects.users import User
+from gpu.models.workloads.specs import HasSpec
 from gpu.models.workloads.workloads import Workload
 from gpu.rules.states import Kind
 from gpu.rules.text.names import with_suffix
-from gpu.rules.workloads.definitions import Definition
 
 
-class LaunchLink(models.Model):
+class LaunchLink(HasSpec, models.Model):
     """A notebook's settings, behind an address from which each member launches their own copy."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="launch_links")
@@ -44,10 +44,6 @@ class LaunchLink(models.Model):
     @property
     def url(self) -> str:
         return f"{settings.PORTAL_URL}{self.get_absolute_url()}"
-
-    @property
-    def definition(self) -> Definition:
-        return Definition(**self.spec)
 
     def name_for(self, user: User) -> str:
         """A free name for a member's new notebook. Only in a private project can all have one."""

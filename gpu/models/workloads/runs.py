@@ -10,13 +10,13 @@ from gpu.backends.base import RenderContext
 from gpu.models.encryption import decrypt
 from gpu.models.projects.projects import Project, not_hidden_from
 from gpu.models.projects.users import Actor
+from gpu.models.workloads.specs import HasSpec
 from gpu.models.workloads.workloads import Workload
 from gpu.rules.catalog.products import ProductSpec, Replacement, Scheduling
 from gpu.rules.diagnosis.snapshots import PodHistory
 from gpu.rules.kube.activation import CONTROLLER_KINDS
 from gpu.rules.kube.objects import Obj
 from gpu.rules.kube.ownership import RunIdentity
-from gpu.rules.workloads.definitions import Definition
 from gpu.rules.workloads.routes import Route, RouteSettings
 
 
@@ -31,7 +31,7 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.filter(not_hidden_from(actor, "workload__owner"), project__in=projects)
 
 
-class Run(models.Model):
+class Run(HasSpec, models.Model):
     """One start of a workload. Runs are the history, so nothing deletes them by cascade."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
@@ -137,10 +137,6 @@ class Run(models.Model):
     @property
     def product_spec(self) -> ProductSpec:
         return ProductSpec(**self.terms)
-
-    @property
-    def definition(self) -> Definition:
-        return Definition(**self.spec)
 
     @property
     def history(self) -> PodHistory:

@@ -20,6 +20,7 @@ from gpu.models.scheduling.stops import read_stop, stops_of_run
 from gpu.models.scheduling.time_limits import idle_terms
 from gpu.models.workloads.positions import positions_in
 from gpu.models.workloads.querysets import IN_QUEUE, QUEUE_ORDER, WorkloadQuerySet
+from gpu.models.workloads.specs import HasSpec
 from gpu.rules.scheduling.forecast import FORECAST_FIELDS, Forecast
 from gpu.rules.scheduling.idleness import RECLAIMING, Idleness, IdlePolicy, IdleTerms
 from gpu.rules.scheduling.stops import PendingStop, describe_losses
@@ -37,7 +38,6 @@ from gpu.rules.states import (
     Status,
 )
 from gpu.rules.text.names import MAX_NAME, with_suffix
-from gpu.rules.workloads.definitions import Definition
 
 if TYPE_CHECKING:
     from gpu.models.workloads.runs import Run
@@ -53,7 +53,7 @@ def _queue_group() -> Func:
     return MD5(Concat(*parts, output_field=models.TextField()))
 
 
-class Workload(PersonalName):
+class Workload(HasSpec, PersonalName):
     class Disk(models.TextChoices):
         KEPT = "kept"
         DOOMED = "doomed"
@@ -217,10 +217,6 @@ class Workload(PersonalName):
         if not self.has_personal_name:
             return self.name
         return with_suffix(self.name, f"-{str(self.pk)[:8]}")
-
-    @property
-    def definition(self) -> Definition:
-        return Definition(**self.spec)
 
     @property
     def present_run(self) -> "Run":

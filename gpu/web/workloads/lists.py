@@ -60,16 +60,19 @@ def index(request: HttpRequest, slug: str) -> HttpResponse:
         )
     # An array's row stands for its members, unless a search picks some of them.
     workloads = lists.search_workloads(workloads, actor, text) if text else workloads.standalone()
-    workloads = lists.sort_workloads(workloads, sort).listed().only(*LIST_COLUMNS, "spec")
+    # Sorting thousands of whole rows would spill to disk, so only the page's own rows are read.
+    ids = lists.sort_workloads(workloads, sort).values_list("pk", flat=True)
     arrays = lists.sort_arrays(lists.search_arrays(arrays, text), sort)
-    page = Paginator(workloads, _WORKLOADS).get_page(request.GET.get("page"))
+    page = Paginator(ids, _WORKLOADS).get_page(request.GET.get("page"))
+    by_id = Workload.objects.listed().only(*LIST_COLUMNS, "spec").in_bulk(list(page))
     array_page = Paginator(arrays, _ARRAYS).get_page(request.GET.get("arrays"))
 
     context = in_project(request, project, "workloads")
-    role, shown, shown_arrays = context["role"], with_positions(page), with_counts(array_page)
+    role, shown_arrays = context["role"], with_counts(array_page)
+    shown = with_positions(by_id[pk] for pk in page if pk in by_id)
     lists.add_parameters(shown, actor, role)
     rows: list[Workload | Array] = [*shown, *shown_arrays]
-    context |= {"page": page, "array_page": array_page, "arrays": shown_arrays}
+    context |= {"page": page, "workloads": shown, "array_page": array_page, "arrays": shown_arrays}
     context |= {"view": view, "views": _VIEWS, "q": text, "sort": sort}
     context["sorting"] = {key: _sort_link(key, sort) for key in lists.SORT_KEYS}
     context["selectable"] = {r.pk for r in rows if not r.finished and r.is_managed_by(actor, role)}
