@@ -33,9 +33,9 @@ def main() -> None:
     devices = Devices(api, options.state)
     tls = Certificates.load_or_create(options.certificates).server_context(require_client=True)
     register_demo_hardware(api)
-    LoopbackServer(
-        options.kubelet_port, partial(KubeletHandler, api, devices), tls
-    ).serve_in_background()
+    # It has connections of its own, so that requests for many logs do not hold up the heartbeats.
+    kubelet_api = partial(KubeletHandler, KubeApi.from_kubeconfig(options.kubeconfig), devices)
+    LoopbackServer(options.kubelet_port, kubelet_api, tls).serve_in_background()
     NodeHeartbeat(api, options.kubelet_port).start()
     kubelet = Kubelet(api, devices)
     kubelet.start()
@@ -44,8 +44,7 @@ def main() -> None:
     KubeVirt(api).start()
     Provisioner(api, options.volumes).start()
     # Started last, because the supervisor probes the registry to see that the simulator is up.
-    # It has connections of its own, so that a launch does not wait behind the kubelets' requests.
-    registry = partial(RegistryHandler, KubeApi.from_kubeconfig(options.kubeconfig))
+    registry = partial(RegistryHandler, api)
     LoopbackServer(options.registry_port, registry).serve_forever(poll_interval=5)
 
 

@@ -1,6 +1,7 @@
 """A small Kubernetes client on plain dictionaries, for the simulator, the seed and the tests."""
 
 import json
+import threading
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +17,8 @@ JSON_PATCH = "application/json-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 
 TOKEN_LIFETIME = 10 * 365 * 24 * 3600
+#: With hundreds of requests at once, httpx's pool does little else but pass its lock around.
+_REQUESTS_AT_ONCE = 20
 
 
 class KubeError(Exception):
@@ -36,6 +39,7 @@ class KubeApi:
     def __init__(self, access: Access) -> None:
         self.server = access.server
         self._resources: dict[tuple[str, str], Object] = {}
+        self._turns = threading.Semaphore(_REQUESTS_AT_ONCE)
         self._http = httpx.Client(
             base_url=access.server,
             headers={"Authorization": f"Bearer {access.token}"} if access.token else {},
@@ -137,7 +141,8 @@ class KubeApi:
             # Empty parameters would erase a query string in the path.
             arguments["params"] = None
         try:
-            response = self._http.request(method, path, **arguments)
+            with self._turns:
+                response = self._http.request(method, path, **arguments)
         except httpx.TransportError as error:
             raise KubeError(0, str(error)) from error
         _raise_for_refusal(response)

@@ -163,7 +163,9 @@ def _admin_pages():
                     "" if pattern.pattern.regex.groups else reverse(f"admin:{name}"),
                 )
     for model, admin in site._registry.items():
-        row = model.objects.order_by("pk").first()
+        rows = model.objects.order_by("pk")
+        # The oldest of these may be deleted by retention while the pages are being timed.
+        row = rows.last() if model.__name__ in ("Delivery", "AuditEvent") else rows.first()
         for pattern in admin.get_urls():
             verb = (pattern.name or "").rpartition("_")[2]
             can = {"add": admin.can_add, "delete": admin.can_remove, "": False}.get(verb, True)
