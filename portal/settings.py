@@ -110,7 +110,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "gpu.web.common.timezones.reader_timezone",
-    "gpu.web.common.refreshes.never_cache_refreshes",
+    "gpu.web.common.refreshes.track_refreshes",
     "gpu.web.common.submissions.submit_once",
 ]
 

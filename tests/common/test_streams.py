@@ -9,9 +9,9 @@ from django.contrib.sessions.models import Session
 
 from gpu.models import User
 from gpu.web.catalog.summaries import ClusterSummary
-from gpu.web.common import feeds
+from gpu.web.common import feeds, refreshes, subscriptions
 from gpu.web.common.subscribers import Subscriber, without_access
-from gpu.web.common.subscriptions import GENERAL_RATE, Broadcaster, WakeQueue
+from gpu.web.common.subscriptions import BUSY, GENERAL_RATE, Broadcaster, WakeQueue
 
 
 def run(coroutine):
@@ -55,6 +55,32 @@ def test_pages_are_woken_in_order_and_more_signals_starve_none():
         assert asyncio.get_running_loop().time() - start > 0.05
 
     run(scenario())
+
+
+def test_a_notification_for_everyone_waits_for_a_busy_process_but_a_project_does_not(monkeypatch):
+    async def scenario():
+        broadcaster, subscribers = Broadcaster(), [Subscriber("", n, n) for n in range(50)]
+        with ExitStack() as pages:
+            for n, subscriber in enumerate(subscribers):
+                pages.enter_context(broadcaster.listen(subscriber, [f"user:{n}", f"project:{n}"]))
+            for n in range(50):
+                broadcaster.dispatch(f"user:{n}")
+            broadcaster.dispatch("project:48")
+            broadcaster.dispatch("project:49")
+            assert woken(subscribers) == [0, 48, 49]
+
+    monkeypatch.setattr(subscriptions, "refreshes_in_progress", lambda: BUSY)
+    run(scenario())
+
+
+def test_a_refresh_is_counted_until_it_ends_even_in_an_error(rf):
+    def view(request):
+        raise LookupError(refreshes.refreshes_in_progress())
+
+    for headers, count in (({"HX-Request": "true"}, 1), ({}, 0)):
+        with pytest.raises(LookupError, match=str(count)):
+            refreshes.track_refreshes(view)(rf.get("/", headers=headers))
+    assert refreshes.refreshes_in_progress() == 0
 
 
 @pytest.mark.parametrize("topic", ["project:7", "user:7"])

@@ -11,14 +11,17 @@ from asgiref.sync import sync_to_async
 
 from gpu.integrations import pubsub
 from gpu.web.common.feeds import ClusterFeed
+from gpu.web.common.refreshes import refreshes_in_progress
 from gpu.web.common.subscribers import Listener, Subscriber, without_access
 
 #: Seconds between access checks. Access is also checked whenever it is signalled to have changed.
 _RECHECK = 30
 #: While Redis is down, pages are told to refresh this often, in seconds.
 _FALLBACK = 2
-#: Pages woken per second: for a change to their own project or user, and for a wider change.
+#: Pages woken per second: for a change to their own project, and for their user or their cluster.
 OWN_RATE, GENERAL_RATE = 20, 8
+#: While the process is rendering this many refreshes, the general rate drops to one page a second.
+BUSY, _BUSY_PAUSE = 3, 1
 #: Waiting requests woken per second, when nothing says that their own workload has changed.
 _RECHECK_RATE = 10
 #: This many pages are woken at once before the rate limit applies.
@@ -30,8 +33,8 @@ _Loop = Callable[[], Coroutine[None, None, None]]
 class WakeQueue:
     """Wakes pages at a limited rate, as hundreds refetching at once would stall the server."""
 
-    def __init__(self, rate: float) -> None:
-        self._pause = 1 / rate
+    def __init__(self, rate: float, *, backs_off: bool = False) -> None:
+        self._pause, self._backs_off = 1 / rate, backs_off
         #: An ordered set. A waiting page keeps its place, however many more signals arrive.
         self._waiting: dict[Listener, None] = {}
         self._next_at = 0.0
@@ -52,7 +55,8 @@ class WakeQueue:
         while self._waiting and self._next_at <= now:
             self.discard(subscriber := next(iter(self._waiting)))
             subscriber.wake()
-            self._next_at += self._pause
+            is_busy = self._backs_off and refreshes_in_progress() >= BUSY
+            self._next_at += _BUSY_PAUSE if is_busy else self._pause
         self._timer = loop.call_at(self._next_at, self._wake_due) if self._waiting else None
 
 
@@ -62,7 +66,10 @@ class Broadcaster:
     def __init__(self) -> None:
         self._subscribers: set[Subscriber] = set()
         self._by_topic: dict[str, set[Subscriber]] = defaultdict(set)
-        self._own, self._general = WakeQueue(OWN_RATE), WakeQueue(GENERAL_RATE)
+        self._own = WakeQueue(OWN_RATE)
+        # One notification can go to every user, so these have a queue apart from the projects'.
+        self._personal = WakeQueue(GENERAL_RATE, backs_off=True)
+        self._general = WakeQueue(GENERAL_RATE, backs_off=True)
         self._feeds: dict[int, ClusterFeed] = {}
         self._waiting: dict[str, set[Listener]] = defaultdict(set)
         self._rechecks = WakeQueue(_RECHECK_RATE)
@@ -81,8 +88,8 @@ class Broadcaster:
         finally:
             for group in groups:
                 group.discard(subscriber)
-            self._own.discard(subscriber)
-            self._general.discard(subscriber)
+            for queue in (self._own, self._personal, self._general):
+                queue.discard(subscriber)
 
     @contextmanager
     def follow_cluster(self, subscriber: Subscriber, cluster_id: int) -> Iterator[None]:
@@ -133,7 +140,8 @@ class Broadcaster:
             self._rechecks.add(self._waiting.get(topic, ()))
         subscribers, (kind, _, key) = self._by_topic.get(topic, ()), topic.partition(":")
         is_general = kind in ("cluster", "capacity")
-        (self._general if is_general else self._own).add(subscribers)
+        queue = self._general if is_general else self._personal if kind == "user" else self._own
+        queue.add(subscribers)
         if is_general and key.isdecimal() and (feed := self._feeds.get(int(key))):
             feed.outdated.set()
         if subscribers and kind == "access":
