@@ -66,7 +66,7 @@ def track(workload: Workload, run: Run, snapshot: RunSnapshot, reminders: TaskDe
 
     if workload.state == State.RELEASING:
         # Its `due_at` makes up for a lost task. Frequent repeats would add to a worker's backlog.
-        return SOON if snapshot.objects else enqueue_reconcile("gone", every=10)
+        return SOON if snapshot.objects else enqueue_reconcile(f"{run.pk} gone", every=10)
 
     controller = snapshot.controller
     drifted = controller is not None and activation.has_drifted(controller)
