@@ -102,6 +102,9 @@ def _acquire(key: int, wait: float) -> bool:
         try:
             with transaction.atomic():
                 cursor.execute("SELECT set_config('lock_timeout', %s, true)", [f"{wait}s"])
+                # PostgreSQL can grant a lock and still report the time-out. A session's lock would
+                # then stay with the pooled connection, but the transaction's goes at the rollback.
+                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [key])
                 cursor.execute("SELECT pg_advisory_lock(%s)", [key])
         except OperationalError as error:
             if isinstance(error.__cause__, LockNotAvailable):

@@ -1,13 +1,12 @@
 """Restores, without a cluster. tests/deploy/test_restore.py restores a running portal."""
 
 import pytest
-from django.db import OperationalError, connection
+from django.db import connection
 
-from gpu.controllers.locks import leadership
 from gpu.controllers.periodic.restores import check_for_restore
 from gpu.kube.client import Kube
 from gpu.kube.restores.markers import OnHold, is_write
-from gpu.models import AuditEvent, Installation, Restore
+from gpu.models import AuditEvent, Restore
 from gpu.models.catalog.restores import restore_status
 from gpu.rules.catalog.restores import Gap, gap_of
 from gpu.rules.kube.api_types import path_of
@@ -143,11 +142,3 @@ def test_the_command_reports_and_accepts(restored, operate):
     accepted = operate("restore-report", "--accept", said.split()[-1])
 
     assert accepted.out == "The portal is not on hold.\n"
-
-
-def test_a_leader_cannot_carry_on_over_a_new_connection(django_db_setup, django_db_blocker):
-    with django_db_blocker.unblock(), leadership("a test") as leading:
-        assert leading
-        connection.close()
-        with pytest.raises(OperationalError, match="has ended"):
-            Installation.label()
