@@ -10,7 +10,7 @@ from portal.sandbox.nodes.heartbeat import NodeHeartbeat
 from portal.sandbox.nodes.kubelet import Kubelet
 from portal.sandbox.nodes.kubelet_api import KubeletHandler
 from portal.sandbox.nodes.kubevirt.controller import KubeVirt
-from portal.sandbox.nodes.runtime.registry import RegistryHandler
+from portal.sandbox.nodes.runtime.registry import RegistryHandler, watch_real_node
 from portal.sandbox.nodes.storage import Provisioner
 from portal.sandbox.services.certificates import Certificates
 from portal.sandbox.services.kubeapi import KubeApi
@@ -44,7 +44,7 @@ def main() -> None:
     KubeVirt(api).start()
     Provisioner(api, options.volumes).start()
     # Started last, because the supervisor probes the registry to see that the simulator is up.
-    registry = partial(RegistryHandler, api)
+    registry = partial(RegistryHandler, watch_real_node(api))
     LoopbackServer(options.registry_port, registry).serve_forever(poll_interval=5)
 
 

@@ -14,8 +14,9 @@ from urllib.parse import parse_qsl, urlsplit
 from gpu.rules.catalog.images import parse_image
 from gpu.rules.refusals import BadValue
 from portal.sandbox.nodes import hardware
+from portal.sandbox.nodes.informer import Informer
 from portal.sandbox.real_node import configuration
-from portal.sandbox.services.kubeapi import KubeApi, KubeError
+from portal.sandbox.services.kubeapi import KubeApi
 from portal.sandbox.serving import RequestHandler
 
 INDEX = "application/vnd.oci.image.index.v1+json"
@@ -23,9 +24,17 @@ JSON = {"Content-Type": "application/json"}
 MANIFEST_BY_TAG = re.compile(r"/v2/(?P<path>.+)/manifests/(?P<tag>\w[\w.-]*)")
 
 
+def watch_real_node(api: KubeApi) -> Informer:
+    """The registry reads a cache, so that it still answers while the API server does not."""
+    named = f"metadata.name={configuration.NAME}"
+    nodes = Informer(api, hardware.NODES, lambda *_: None, fieldSelector=named)
+    nodes.start()
+    return nodes
+
+
 class RegistryHandler(RequestHandler):
-    def __init__(self, api: KubeApi, *arguments: Any) -> None:
-        self._api = api
+    def __init__(self, nodes: Informer, *arguments: Any) -> None:
+        self._nodes = nodes
         super().__init__(*arguments)
 
     def respond(self) -> None:
@@ -45,8 +54,8 @@ class RegistryHandler(RequestHandler):
             self.reply(404, json.dumps({"errors": [error]}).encode(), JSON)
 
     def _real_digest(self, reference: str) -> str | None:
-        with suppress(BadValue, KubeError):
-            node = self._api.find(f"{hardware.NODES}/{configuration.NAME}")
+        with suppress(BadValue):
+            node = self._nodes.get(configuration.NAME)
             if node and hardware.is_ready(node):
                 # Imported late because it loads Django, which would slow the simulator's start.
                 from gpu.integrations.registries import pin
