@@ -119,6 +119,8 @@ class Clients:
         for name in history.members(order.name):
             history.orders[name] = replace(order, name=name, array=order.name * bool(order.count))
         answer = self._api.ask("POST", path, self._body(order), user=order.user, key=order.name)
+        if answer.status == 400 and "home" in answer.body.get("errors", {}):
+            self.count("delete home", self.storage.delete_lost_home(order.project, order.user))
         return self._note("launch", order.name, answer)
 
     def act(self, verb: str, name: str, body: object = None) -> str:

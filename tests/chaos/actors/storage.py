@@ -55,6 +55,14 @@ class Storage:
                 self._retired.remove((project, user, name))
         return answer.outcome
 
+    def delete_lost_home(self, project: str, user: str) -> str:
+        """A home goes with its namespace. Its owner gets a new one only after deleting it."""
+        volumes = self._api.all(f"projects/{project}/volumes/", user)
+        lost = (
+            v for v in volumes if (v["kind"], v["owner"], v["state"]) == ("home", user, "failed")
+        )
+        return next((self.delete_volume(project, user, each["name"]) for each in lost), "")
+
     def _note(self, verb: str, name: str, answer: Answer) -> None:
         times = answer.sent, answer.answered
         self._history.calls.append(Call(verb, name, *times, answer.status, answer.attempts))
