@@ -1,8 +1,9 @@
-"""Lists that are computed for each request are paginated like those read from a table."""
+"""Paging through lists: those that are computed for each request, and those read from a table."""
 
 import pytest
 
 from gpu.models import Hold
+from tests.support.data.arrays import launch_array
 from tests.support.data.builders import product_spec_of
 from tests.support.data.ledger import held
 
@@ -47,3 +48,35 @@ def test_entitlements_come_in_pages(cast):
     page = cast.api().get("/api/v1/projects/lab/entitlements/?page_size=1").json()
     lines = page["results"] + cast.api().get(page["next"]).json()["results"]
     assert sorted(line["product"] for line in lines) == ["it", cast.product.slug]
+
+
+def every_id(api, url, between_pages=lambda page: None):
+    found = []
+    while url:
+        page = api.get(url).json()
+        ids = [row["id"] for row in page["results"]]
+        assert not {*ids} & {*found}
+        found, url = found + ids, page["next"]
+        between_pages(ids)
+    return found
+
+
+def test_rows_that_are_level_in_the_order_each_come_once(cast):
+    array = launch_array(cast, count=1300)
+    array.members.update(created_at=array.created_at)
+
+    found = every_id(cast.api(), "/api/v1/workloads/?page_size=200")
+
+    assert found == sorted(str(member.pk) for member in array.members.all())
+
+
+def test_members_that_leave_a_filtered_list_hide_no_others(cast):
+    array = launch_array(cast, count=9)
+    queued = array.members.queued().order_by("-array_index")
+    wanted = [str(member.pk) for member in queued]
+
+    def release(ids):
+        assert cast.api().post(f"/api/v1/workloads/{ids[0]}/release/").status_code == 202
+
+    url = f"/api/v1/workloads/?array={array.pk}&state=queued&page_size=2"
+    assert every_id(cast.api(), url, release) == wanted

@@ -22,9 +22,13 @@ class CursorPaging(CursorPagination):
     page_size = 50
     page_size_query_param = "page_size"
     max_page_size = 200
+    #: A cursor counts its way through rows that have the same value in the first field. Past this
+    #: many, it would repeat a page. Each member of a large class can have a secret of one name.
+    offset_cutoff = 100_000
 
     def get_ordering(self, request: Request, queryset: Any, view: Any) -> tuple[str, ...]:
-        return tuple(view.ordering.split(","))
+        # Without the key, two pages' queries could put equal rows in different orders.
+        return (*view.ordering.split(","), "pk")
 
     def get_page_size(self, request: Request) -> int:
         size = request.query_params.get("page_size", str(self.page_size))

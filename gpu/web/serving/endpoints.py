@@ -48,7 +48,7 @@ def index(request: HttpRequest, slug: str) -> HttpResponse:
     project = find_project(request, slug)
     endpoints = project.endpoints.visible_to(actor_of(request)).select_related("workload__owner")
     counted = endpoints.annotate(calls=Sum("keys__calls"), last_call=Max("keys__last_used_at"))
-    page = Paginator(counted.order_by("name"), 50).get_page(request.GET.get("page"))
+    page = Paginator(counted.order_by("name", "pk"), 50).get_page(request.GET.get("page"))
     context = in_project(request, project, "endpoints") | {"page": page}
     return render(request, "serving/index.html", context)
 

@@ -19,6 +19,8 @@ _OWN_COLUMNS = {
     "id": "gen_random_uuid()",
     "name": "member.name",
     "array_index": "member.index",
+    # Lists are paged by this time, so no two members share it.
+    "created_at": "first.created_at + (member.index - first.array_index) * interval '1 us'",
     "spec": "jsonb_set(first.spec, '{env}', (first.spec->'env') || member.variables)",
 }
 
@@ -69,7 +71,7 @@ def add_members(array: Array, first: Workload, indexes: Sequence[int]) -> None:
             "WHERE first.id = %s",
             [json.dumps(others), first.pk],
         )
-    record_events(array.members.filter(created_at=first.created_at), status)
+    record_events(array.members.filter(created_at__gte=first.created_at), status)
 
 
 def _require_free(array: Array, names: list[str]) -> None:
