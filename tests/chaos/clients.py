@@ -80,7 +80,10 @@ class Clients:
                 planned = self.operator.planned()
                 return kind, self.operator.cancel(pick(planned, draw)) if planned else ""
             case "maintenance":
-                product = pick([SCARCE, CLAIMED, MACHINE], draw)
+                # It is planned seldom, so it prefers a product on which it has something to stop.
+                among = [SCARCE, CLAIMED, MACHINE]
+                in_use = [w["product"] for w in self.unfinished() if w["state"] == "running"]
+                product = pick([each for each in in_use if each in among] or among, draw)
                 return kind, self.operator.plan_maintenance(product, 1 + 2 * draw, 3)
             case "kueue preempts":
                 return kind, self.preempt(draw)
