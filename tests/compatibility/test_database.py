@@ -15,6 +15,7 @@ from django.utils import timezone
 from gpu.actions.catalog.encryption_keys import sealed_fields
 from gpu.admin import site
 from gpu.models import (
+    Array,
     ClusterStatus,
     NamespaceStatus,
     NodeStatus,
@@ -23,6 +24,7 @@ from gpu.models import (
     Project,
     Run,
     Secret,
+    Statement,
     User,
     Workload,
 )
@@ -40,6 +42,19 @@ UNUSED = {
     *("auth_group", "auth_group_permissions", "gpu_user_groups", "gpu_user_user_permissions"),
     *("account_emailaddress", "account_emailconfirmation"),
     *("socialaccount_socialaccount", "socialaccount_socialapp", "socialaccount_socialtoken"),
+}
+#: The lists that 0.1.0 did not have, by the table that each one shows.
+LATER_LISTS = {
+    "gpu_allocation": "departments/science/allocations",
+    "gpu_array": "arrays",
+    "gpu_booking": "bookings",
+    "gpu_codeupload": "projects/vision/uploads",
+    "gpu_department": "departments",
+    "gpu_endpoint": "projects/vision/endpoints",
+    "gpu_endpointkey": "projects/vision/endpoints/model/keys",
+    "gpu_launchlink": "projects/vision/links",
+    "gpu_maintenancewindow": "maintenance-windows",
+    "gpu_managerrole": "departments/science/managers",
 }
 
 
@@ -131,8 +146,9 @@ def test_secrets_that_every_member_could_use_stay_shared(release):
     assert {secret.shared == was_shared.get(secret.pk, True) for secret in old} == {True}
 
 
-def test_projects_keep_their_first_in_first_out_queues(release):
-    assert set(Project.objects.values_list("queue_order", flat=True)) == {"fifo"}
+def test_projects_from_before_fair_queues_keep_first_in_first_out(release):
+    chosen = release.contents.get("gpu_project.queue_order", {})
+    assert {p.queue_order == chosen.get(p.pk, "fifo") for p in Project.objects.all()} == {True}
 
 
 def test_the_old_token_reads_every_list(release):
@@ -145,6 +161,7 @@ def test_the_old_token_reads_every_list(release):
         *(f"projects/vision/{part}" for part in ("members", "robots", "secrets", "volumes")),
         *(f"workloads/{pk}/events" for pk in release.contents["gpu_workload.id"]),
         *(f"workloads/{pk}/runs" for pk in release.contents["gpu_run.workload_id"].values()),
+        *(route for table, route in LATER_LISTS.items() if table in release.tables),
     ]
     assert [route for route in routes if not api.get(f"/api/v1/{route}/").json()["results"]] == []
     assert api.get("/api/v1/utilisation/").json()["total"]["gpu_hours_measured"]
@@ -161,8 +178,9 @@ def test_the_old_session_opens_every_page(release):
         *(f"/projects/vision/{part}" for part in parts),
         *(f"/admin/gpu/{model._meta.model_name}/" for model in site._registry),
         *(workload.get_absolute_url() for workload in Workload.objects.all()),
-        # Mails that have been sent have these links too.
-        *Notice.objects.values_list("path", flat=True),
+        *(row.get_absolute_url() for model in (Array, Statement) for row in model.objects.all()),
+        # Mails that have been sent have these links too. The front page only redirects.
+        *Notice.objects.exclude(path="/").values_list("path", flat=True),
     }
     assert [page for page in pages if browser.get(page).status_code != 200] == []
 
