@@ -30,7 +30,7 @@ class RequestForm(PortalForm):
     count = forms.IntegerField(
         label="How many more",
         error_messages={"invalid": WHOLE_NUMBER},
-        help_text="They go to the project, whose queue is served in order.",
+        help_text="They go to the whole project, so whoever is first in its queue gets them.",
     )
     starts_at = DayField(label="From", help_text="Empty asks for as soon as possible.")
     ends_at = DayField(
