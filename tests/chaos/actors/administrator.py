@@ -32,7 +32,9 @@ def open_namespace(kube: KubeApi, name: str) -> None:
 def add_bystanders(kube: KubeApi, namespace: str) -> None:
     """A claim, and a Deployment that looks like one which the portal has left behind."""
     own = kube.get(f"/api/v1/namespaces/{namespace}")["metadata"]["labels"]
-    labels = {_INSTALLATION: own.get(_INSTALLATION, ""), RUN_LABEL: str(uuid.uuid4())}
+    # A selector cannot change, so a second call has to give the same labels.
+    run = uuid.uuid5(uuid.NAMESPACE_DNS, namespace)
+    labels = {_INSTALLATION: own.get(_INSTALLATION, ""), RUN_LABEL: str(run)}
     labels |= {NAME_LABEL: BYSTANDER}
     template = {"metadata": {"labels": labels}, "spec": _pod_spec({})}
     deployment = _named("Deployment", namespace) | {"apiVersion": "apps/v1"}
