@@ -67,14 +67,16 @@ def stage_in(directory: Path, source: Path | None = None) -> Iterator[Stage]:
     with ExitStack() as stack:
         sandbox = stack.enter_context(_Sandbox(directory, durable=False, apiserver_options=options))
         sandbox.source = source
-        demo, kube = sandbox.portal(samples=False), sandbox.cluster().api
+        kube = sandbox.cluster().api
+        # Once the portal has looked at the cluster, it takes a minute to notice a new API.
+        install_crds(kube, minimal_crd("kueue.x-k8s.io", "v1beta2", "Workload", "workloads"))
+        demo = sandbox.portal(samples=False)
         ports = [urlsplit(demo["url"]).port, sandbox.context.ports.reserve()]
         web, worker, *_ = portal_processes.servers(sandbox.environment(), LOOPBACK, ports[1])
         sandbox.context.supervisor.start(
             replace(web, name=WEBS[1]), replace(worker, name=WORKERS[1])
         )
         _add_hardware(kube)
-        install_crds(kube, minimal_crd("kueue.x-k8s.io", "v1beta2", "Workload", "workloads"))
         proxy = stack.enter_context(FaultProxy(sandbox.cluster()))
         api = stack.enter_context(closing(Api(demo["url"], demo["users"], ports)))
         connection = {
