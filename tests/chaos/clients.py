@@ -27,6 +27,8 @@ _UNFINISHED = ("queued", "pending", "running", "releasing", "stopped")
 _SUITED = {"stop": {"pending", "running"}, "start": {"stopped", "releasing"}}
 #: With more unfinished workloads than this, a launch gives way to a release.
 _CROWDED = 70
+#: Seconds of maintenance. A shorter window can be over before a busy worker has stopped anything.
+_WINDOW = 10
 #: A launch can be refused for one of these because another client or a fault came first.
 _CHANGEABLE = {"volumes", "home", "booking"}
 
@@ -84,7 +86,7 @@ class Clients:
                 among = [SCARCE, CLAIMED, MACHINE]
                 in_use = [w["product"] for w in self.unfinished() if w["state"] == "running"]
                 product = pick([each for each in in_use if each in among] or among, draw)
-                return kind, self.operator.plan_maintenance(product, 1 + 2 * draw, 3)
+                return kind, self.operator.plan_maintenance(product, 1 + 2 * draw, _WINDOW)
             case "kueue preempts":
                 return kind, self.preempt(draw)
             case "volume":
