@@ -30,11 +30,21 @@ def connect(cluster: Cluster) -> "Kube":
 class Kube:
     def __init__(self, cluster: Cluster) -> None:
         self.transport = Transport(cluster)
+        self._known_missing: list[str] = []
 
     def version(self) -> str:
         return str(self._call("GET", "/version").get("gitVersion", "unknown"))
 
     def missing_types(self) -> list[str]:
+        """A type counts as missing only once an API server that is ready has left it out."""
+        missing = self._discover_missing()
+        if not {*missing} <= {*self._known_missing}:
+            self.transport.require_started()
+            missing = self._discover_missing()
+        self._known_missing = missing
+        return missing
+
+    def _discover_missing(self) -> list[str]:
         groups = self._call("GET", "/apis").get("groups", [])
         return missing_from({v["groupVersion"] for group in groups for v in group["versions"]})
 

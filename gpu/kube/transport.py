@@ -80,7 +80,7 @@ class Transport:
         """
         target = path + (f"?{urlencode(query)}" if query else "")
         timeout = (settings.CLUSTER_TIMEOUT, patience or settings.CLUSTER_TIMEOUT)
-        try:
+        with _as_cluster_errors():
             with self._circuit_breaker():
                 response = self._send(method, target, body, content_type, timeout)
                 if response.status == 401:
@@ -88,7 +88,7 @@ class Transport:
                     self.forget_credentials()
                     response = self._send(method, target, body, content_type, timeout)
                 if response.status == 403 and _NO_RIGHT.search(response.data):
-                    self._require_started()
+                    self.require_started()
                     response = self._send(method, target, body, content_type, timeout)
             try:
                 if response.status >= 300:
@@ -98,8 +98,6 @@ class Transport:
                 # A response that was read to its end has handed its connection back already.
                 response.close()
                 response.release_conn()
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise ClusterError(0, f"The cluster did not answer: {_describe(error)}") from error
 
     @contextmanager
     def _circuit_breaker(self) -> Iterator[None]:
@@ -120,13 +118,14 @@ class Transport:
             if probing:
                 self._probe.release()
 
-    def _require_started(self) -> None:
-        """Raise if the API server is starting: it denies everything until it has read RBAC."""
+    def require_started(self) -> None:
+        """Raise if the API server is starting, when it denies rights and hides APIs that it has."""
 
         def status_of(path: str) -> int:
             timeout = (settings.CLUSTER_TIMEOUT, settings.CLUSTER_TIMEOUT)
-            response = self._send("GET", path, None, "application/json", timeout)
-            response.drain_conn()
+            with _as_cluster_errors():
+                response = self._send("GET", path, None, "application/json", timeout)
+                response.drain_conn()
             return response.status
 
         # A platform may forbid /readyz, but not /version, which the portal cannot work without.
@@ -147,6 +146,14 @@ class Transport:
         from gpu.kube.credentials import send
 
         return send(self._api_client(), method, target, body, content_type, timeout)
+
+
+@contextmanager
+def _as_cluster_errors() -> Iterator[None]:
+    try:
+        yield
+    except (urllib3.exceptions.HTTPError, OSError) as error:
+        raise ClusterError(0, f"The cluster did not answer: {_describe(error)}") from error
 
 
 def _describe(error: Exception) -> str:

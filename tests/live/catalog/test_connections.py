@@ -12,6 +12,7 @@ from gpu.kube.errors import ClusterError
 from gpu.models import Cluster
 from gpu.models.encryption import encrypt
 from portal.sandbox.services.certificates import Certificates
+from tests.support.servers.proxy import FaultProxy
 
 
 def stored(control_plane, token, **changes):
@@ -75,3 +76,40 @@ def test_a_token_that_is_rotated_on_disk_is_read_again(control_plane, kube, tmp_
 
     (tmp_path / "token").write_text(kube.token_for("default", "default"))
     assert client.version().startswith("v1.34")
+
+
+@pytest.fixture
+def relayed(control_plane, token):
+    with FaultProxy(control_plane) as proxy:
+        through = {"server": proxy.url, "ca_certificate": proxy.ca_file.read_text()}
+        yield proxy, Kube(stored(control_plane, token, **through))
+
+
+def test_an_api_that_a_starting_server_leaves_out_is_not_taken_for_missing(relayed):
+    proxy, client = relayed
+    missing = client.missing_types()
+    assert "ResourceClaim" not in missing
+
+    proxy.answer("GET", "^/apis$", 200, {"groups": []}, times=2)
+    proxy.answer("GET", "^/readyz$", 500)
+    with pytest.raises(ClusterError, match="not ready yet"):
+        client.missing_types()
+    # This time it becomes ready just after its incomplete answer.
+    assert client.missing_types() == missing
+
+
+def test_an_api_that_a_ready_server_leaves_out_is_missing(relayed):
+    proxy, client = relayed
+    proxy.answer("GET", "^/apis$", 200, {"groups": []}, times=None)
+    assert "ResourceClaim" in client.missing_types()
+
+    proxy.answer("GET", "^/readyz$", 500, times=None)
+    assert "ResourceClaim" in client.missing_types()
+
+
+def test_a_connection_that_breaks_at_the_question_of_readiness_is_a_cluster_error(relayed):
+    proxy, client = relayed
+    proxy.answer("GET", "^/apis$", 200, {"groups": []})
+    proxy.lose_reply("GET", "^/readyz$", times=None)
+    with pytest.raises(ClusterError, match="did not answer"):
+        client.missing_types()
