@@ -27,6 +27,7 @@ from gpu.rules.states import HOLDING, Reason, State
 logger = logging.getLogger(__name__)
 
 _MIN_RETRY, _MAX_RETRY = timedelta(seconds=1), timedelta(seconds=10)
+_HAS_OBJECTS = Q(state__in=HOLDING) | Q(disk=Workload.Disk.DOOMED)
 _TAKING_BACK = (
     "Idle GPUs were lent out, and are being taken back for it or for an earlier launch. It goes on "
     "once the workloads that borrowed them have stopped."
@@ -44,11 +45,13 @@ def reconcile(workload_id: UUID | str) -> None:
             unchanged = Workload.objects.filter(pk=workload_id, **as_read)
             if unchanged.update(due_at=retry):
                 return
+        # With nothing left on the cluster, a due time would have the resync send it for ever.
+        done = Workload.objects.filter(~_HAS_OBJECTS, pk=workload_id).exclude(due_at=None)
+        done.update(due_at=None)
 
 
 def _with_objects() -> QuerySet[Workload]:
-    has_objects = Q(state__in=HOLDING) | Q(disk=Workload.Disk.DOOMED)
-    return Workload.objects.in_full().filter(has_objects)
+    return Workload.objects.in_full().filter(_HAS_OBJECTS)
 
 
 def _step(workload: Workload) -> timedelta | None:
