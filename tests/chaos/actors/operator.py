@@ -129,7 +129,9 @@ class Operator:
         self, project: Project, product: str, count: int, sent: float, answered: float
     ) -> None:
         count += _BORROW if count and project.role == "kueue" else 0
-        count = min(count, PLATFORM_QUOTA) if product == EXTERNAL else count
+        if product == EXTERNAL:
+            # There, a grant lowers the platform's quota only once it has begun.
+            count = min(count or PLATFORM_QUOTA, PLATFORM_QUOTA)
         self._history.grants.append(GrantChange(project.slug, product, count, sent, answered))
 
 
