@@ -4,6 +4,7 @@ from celery.utils.serialization import get_pickleable_exception
 
 from gpu.actions import enqueue
 from gpu.controllers.periodic.resync import resync
+from gpu.controllers.workload.reconcile import reconcile
 from gpu.kube.errors import ClusterError
 from gpu.models import Workload
 
@@ -21,6 +22,19 @@ def test_a_task_is_sent_again_only_if_it_cannot_still_be_in_the_queue(cast, cloc
     assert sent == [old.pk, old.pk, recent.pk]
     resync(is_in_hand={old.pk}.__contains__)
     assert sent[3:] == [recent.pk]
+
+
+def test_a_workload_with_nothing_left_on_the_cluster_is_not_sent_for_ever(cast, clock, monkeypatch):
+    gone = cast.stopped("gone")
+    Workload.objects.filter(pk=gone.pk).update(due_at=clock.after(seconds=-8))
+    sent = []
+    monkeypatch.setattr(enqueue, "reconcile", sent.append)
+
+    resync()
+    reconcile(gone.pk)
+    resync()
+
+    assert sent == [gone.pk]
 
 
 def test_celery_can_tell_that_a_task_failed_with_a_cluster_error():
