@@ -20,7 +20,12 @@ def gang():
     return story
 
 
+def never_started():
+    return job(SLICE).change("pod", started_at=math.inf)
+
+
 SOUND = {
+    "an empty interval for a slice's job that never started": never_started().booked(55, 55),
     "an estimate from the start of an outage": Story()
     .booked(12, 26, estimated=True)
     .also(outages=[(30, 45), (44, 60)]),
@@ -53,6 +58,7 @@ BROKEN = [
     ("ledger", "ends", Story().booked(12, 26, estimated=True)),
     ("ledger", "ends", Story().booked(12, 51.7, estimated=True).also(outages=[(30, 70)])),
     ("ledger", "starts", slice_job_let_start_late()),
+    ("ledger", "starts", never_started().booked(55, 56)),
     ("ledger", "ends", job(SLICE).change("pod", exited_at=20)),
     ("ledger", "starts", gang().booked(12, 49)),
 ]

@@ -17,8 +17,8 @@ def rerun():
     return job().within("kueue").copy("pod", switched_on=at(50), over=at(51))
 
 
-def deleted_volume(went):
-    claim = ObjectRecord("PersistentVolumeClaim", "pvc", "data--2", "", at(1), went)
+def deleted_volume(went, made=1):
+    claim = ObjectRecord("PersistentVolumeClaim", "pvc", "data--2", "", at(made), went)
     return Story().also(lasting=[claim]).calling(Call("delete volume", "data", 59, 60, 202))
 
 
@@ -66,6 +66,7 @@ SOUND = {
     "a job that Kueue runs again": rerun().calling(call("preempt", 30)),
     "a pod beside one that is evicted": Story().showing("evicted", 11).copy("pod"),
     "a volume that went when it was deleted": deleted_volume(at(61)),
+    "a volume that was made again under its name": deleted_volume(NEVER, made=70),
     "a member behind another": together(
         member("waiting_in_array"), member("waiting_for_entitlement", 1)
     ),

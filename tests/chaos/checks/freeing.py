@@ -31,5 +31,7 @@ def leaked(history: History) -> Iterator[tuple[str, str]]:
             yield thing.name, f"left {thing} behind"
     for claim in history.where("lasting", kind="PersistentVolumeClaim"):
         deletions = history.calls_to(claim.name.partition("--")[0], "delete volume")
-        if claim.went == NEVER and any(call.accepted for call in deletions):
+        # A home is made again under the same name.
+        since_made = (call for call in deletions if call.answered > claim.came.earliest)
+        if claim.went == NEVER and any(call.accepted for call in since_made):
             yield claim.name, f"was deleted, and left {claim} behind"

@@ -42,6 +42,8 @@ def _fault_in(line: Interval, pod: ObjectRecord, history: History) -> str:
         return f"is for {line.units} of {line.product} in {line.project}"
     if line.end == math.inf:
         return "is still open"
+    if line.end == line.start and _never_started_on_a_slice(pod, history):
+        return ""
     starts, ends = _starts(pod, history), _ends(pod, history)
     if line.estimated:
         ends = [_estimated_ends(min(first for first, _ in ends), pod, history)]
@@ -106,10 +108,14 @@ def _placed_together(pod: ObjectRecord, history: History) -> list[float]:
 def _may_be_missing(pod: ObjectRecord, history: History) -> bool:
     if math.inf in _placed_together(pod, history):
         return True
-    if _waits_on_the_portal(pod, history) and pod.started_at == math.inf:
+    if _never_started_on_a_slice(pod, history):
         return True
     end = min(pod.deleted_at, pod.exited_at, pod.over.earliest)
     return _blind_since(end, history) <= pod.placed_at + ROUNDING + CLOSE_ENOUGH
+
+
+def _never_started_on_a_slice(pod: ObjectRecord, history: History) -> bool:
+    return _waits_on_the_portal(pod, history) and pod.started_at == math.inf
 
 
 def _waits_on_the_portal(pod: ObjectRecord, history: History) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from portal.sandbox.nodes.hardware import NODES
-from portal.sandbox.services.kubeapi import KubeError
+from portal.sandbox.services.kubeapi import KubeApi, KubeError
 from tests.chaos.actors.administrator import add_bystanders
 from tests.chaos.faults.strike import PATIENCE, Strike
 from tests.chaos.history import NEVER, Call, History, ObjectRecord
@@ -64,12 +64,24 @@ def delete_namespace(strike: Strike) -> int:
     path = f"{_NAMESPACES}/{name}"
 
     def is_back() -> bool:
-        return "deletionTimestamp" not in kube.get(path)["metadata"]
+        if "deletionTimestamp" not in kube.get(path)["metadata"]:
+            return True
+        _annotate_stuck_claims(kube, name)
+        return False
 
     deleted = _delete(strike, "delete namespace", name, path)
     _insist(is_back)
     _insist(lambda: add_bystanders(kube, name) or True)
     return deleted
+
+
+def _annotate_stuck_claims(kube: KubeApi, namespace: str) -> None:
+    """After a restart, their controller can miss that a pod has gone, until the claim changes."""
+    path = f"/apis/resource.k8s.io/v1/namespaces/{namespace}/resourceclaims"
+    minute = {"metadata": {"annotations": {"example.org/minute": str(int(time.time() / 60))}}}
+    for claim in kube.get(path)["items"]:
+        if "deletionTimestamp" in claim["metadata"]:
+            kube.patch(f"{path}/{claim['metadata']['name']}", minute)
 
 
 def drain(strike: Strike) -> int:
