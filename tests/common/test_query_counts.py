@@ -6,7 +6,7 @@ from django.db.models.functions import Now
 from gpu.actions.notifications.notices import notify
 from gpu.actions.projects.projects import save_project
 from gpu.actions.quota.grants import grant_gpus
-from gpu.models import Grant, Membership, Project, Reading, Run, Workload
+from gpu.models import Grant, Hold, Membership, Project, Reading, Run, Workload
 from gpu.rules.notifications.notices import Topic
 from tests.support.data.belongings import add_belongings
 from tests.support.data.past import add_past
@@ -27,6 +27,8 @@ def grow(cast, numbers, past):
     projects = list(Project.objects.exclude(slug="rival").with_status())
     add_belongings(projects)
     add_past(projects, past)
+    # The past may all lie before this month, and an empty report takes a query less.
+    Hold.objects.filter(pk=cast.project.holds.latest("started_at").pk).update(ended_at=Now())
     Workload.objects.filter(
         pk=cast.project.workloads.standalone().filter(state="released").first().pk
     ).update(state="stopped")
