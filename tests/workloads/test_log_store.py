@@ -3,6 +3,7 @@
 import gzip
 import socket
 import tracemalloc
+import uuid
 from datetime import timedelta
 
 import pytest
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from gpu.actions.workloads.logs import append_to_log, close_log
 from gpu.controllers.logs.store import sync_log_store
 from gpu.controllers.periodic import retention
+from gpu.controllers.workload import reconcile
 from gpu.models import LogSegment, Run, WorkerLog, Workload
 from gpu.rules.workloads.log_segments import Segment, not_yet_saved
 from gpu.rules.workloads.logs import LOG_DELETED, LogCursor, Piece, text_of
@@ -293,3 +295,26 @@ def test_an_invalid_setting_is_named_in_the_error(setting, settings):
         {"ENCRYPTION_KEYS": settings.ENCRYPTION_KEYS[0]} | setting
     )
     assert fault.startswith(*setting)
+
+
+@pytest.mark.parametrize("is_closed_in_time", [True, False])
+def test_a_retry_waits_a_little_for_the_log_that_it_continues(cast, monkeypatch, is_closed_in_time):
+    job, submitted = Job(cast), []
+    monkeypatch.setattr(reconcile, "submit", submitted.append)
+    monkeypatch.setattr(reconcile, "sync_endpoints", lambda _: True)
+    job.run.update(ended_at=timezone.now(), admitted_at=timezone.now() - timedelta(hours=1))
+    retry = job.run.get()
+    retry.pk, retry.admitted_at, retry.ended_at = uuid.uuid4(), timezone.now(), None
+    retry.scheduling |= {"replaces": {"attempts": 1}}
+    retry.save(force_insert=True)
+    Workload.objects.filter(pk=job.workload.pk).update(run=retry)
+
+    reconcile.reconcile(job.workload.pk)
+    assert (submitted, Workload.objects.exclude(due_at=None).count()) == ([], 1)
+
+    if is_closed_in_time:
+        close_log(job.log.pk)
+    else:
+        job.run.filter(pk=retry.pk).update(admitted_at=timezone.now() - timedelta(minutes=1))
+    reconcile.reconcile(job.workload.pk)
+    assert len(submitted) == 1

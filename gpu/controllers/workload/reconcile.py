@@ -8,6 +8,7 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from gpu.actions.workloads.logs import must_wait_for_logs
 from gpu.actions.workloads.transitions import transition
 from gpu.controllers.locks import exclusive
 from gpu.controllers.namespace.sync import NamespaceNotReady
@@ -67,6 +68,8 @@ def _step(workload: Workload) -> timedelta | None:
             sync_run(live)
         elif is_backing_off(live):
             return _back_off(workload)
+        elif must_wait_for_logs(live.run):
+            return _MIN_RETRY
         elif must_wait_for_loans(workload):
             transition(workload, replace(workload.status, message=_TAKING_BACK))
             return _MIN_RETRY
