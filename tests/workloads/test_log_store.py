@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from gpu.actions.workloads.logs import append_to_log, close_log
 from gpu.controllers.logs.store import sync_log_store
 from gpu.controllers.periodic import retention
-from gpu.controllers.workload import reconcile
 from gpu.models import LogSegment, Run, WorkerLog, Workload
 from gpu.rules.workloads.log_segments import Segment, not_yet_saved
 from gpu.rules.workloads.logs import LOG_DELETED, LogCursor, Piece, text_of
@@ -43,6 +42,15 @@ class Job:
             close_log(self.log.pk)
         Workload.objects.filter(pk=self.workload.pk).update(state="released")
         self.run.update(ended_at=timezone.now() - timedelta(days_ago), **fields)
+
+    def run_again(self, *, is_replacement=True, **ending):
+        self.end(**ending)
+        run = self.run.get()
+        run.pk, run.admitted_at, run.ended_at = uuid.uuid4(), timezone.now(), None
+        run.scheduling |= {"replaces": {"attempts": 1} if is_replacement else {}}
+        run.save(force_insert=True)
+        Workload.objects.filter(pk=self.workload.pk).update(run=run)
+        self.run, self.log = Run.objects.filter(pk=run.pk), run.logs.create(worker=0)
 
     def parts(self):
         return find_kept_log(self.run.get(), 0).parts()
@@ -297,24 +305,50 @@ def test_an_invalid_setting_is_named_in_the_error(setting, settings):
     assert fault.startswith(*setting)
 
 
-@pytest.mark.parametrize("is_closed_in_time", [True, False])
-def test_a_retry_waits_a_little_for_the_log_that_it_continues(cast, monkeypatch, is_closed_in_time):
-    job, submitted = Job(cast), []
-    monkeypatch.setattr(reconcile, "submit", submitted.append)
-    monkeypatch.setattr(reconcile, "sync_endpoints", lambda _: True)
-    job.run.update(ended_at=timezone.now(), admitted_at=timezone.now() - timedelta(hours=1))
-    retry = job.run.get()
-    retry.pk, retry.admitted_at, retry.ended_at = uuid.uuid4(), timezone.now(), None
-    retry.scheduling |= {"replaces": {"attempts": 1}}
-    retry.save(force_insert=True)
-    Workload.objects.filter(pk=job.workload.pk).update(run=retry)
+def test_a_replaced_runs_lines_come_first_even_if_they_are_saved_last(job):
+    job.print("1\n")
+    first_log, first_cursor = job.log, job.cursor
+    job.run_again(closed=False)
+    job.cursor = LogCursor(10)
+    job.print("3\n", container="second")
+    job.end()
+    assert job.whole().startswith("1\n[gpu-portal: The end of this log has not been saved")
 
-    reconcile.reconcile(job.workload.pk)
-    assert (submitted, Workload.objects.exclude(due_at=None).count()) == ([], 1)
+    append_to_log(first_log.pk, "first", first_cursor, [Piece(2, "2\n")], gap="A gap.")
+    append_to_log(first_log.pk, "first", LogCursor(2, 2), [Piece(3, "2.5\n")])
+    close_log(first_log.pk)
 
-    if is_closed_in_time:
-        close_log(job.log.pk)
-    else:
-        job.run.filter(pk=retry.pk).update(admitted_at=timezone.now() - timedelta(minutes=1))
-    reconcile.reconcile(job.workload.pk)
-    assert len(submitted) == 1
+    assert job.whole() == "1\n[gpu-portal: A gap.]\n2\n2.5\n3\n"
+    assert job.get().text == "3\n"
+    assert job.get(previous="true", tail=1).text == "2.5\n"
+    kept = find_kept_log(job.run.get(), 0)
+    for start in (kept.start_of_tail(1, 2**20), kept.start_at_time(10)):
+        assert [part.text for part in kept.parts(start)] == ["A gap.", "2\n2.5\n", "3\n"]
+
+
+def test_a_log_goes_back_to_the_last_start_by_a_person(job):
+    for line, is_replacement in (("1\n", True), ("2\n", False), ("3\n", True), ("4\n", True)):
+        job.print(line, container=line)
+        job.run_again(is_replacement=is_replacement)
+    job.log.delete()
+    job.run.update(ended_at=timezone.now())
+    assert job.whole() == "3\n4\n"
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+def test_an_empty_log_of_a_replaced_run_is_remarked_on_only_if_it_ran(job, has_run):
+    close_log(job.log.pk, "Its pod has gone.")
+    job.run_again(running_since=timezone.now() if has_run else None)
+    job.print("1\n")
+    job.end()
+    assert job.whole() == "[gpu-portal: Its pod has gone.]\n" * has_run + "1\n"
+
+
+def test_a_log_says_so_once_its_first_runs_part_has_expired(job):
+    job.print("1\n")
+    job.run_again(days_ago=91)
+    job.print("2\n", container="second")
+    job.end()
+    retention.prune()
+    remark = "The logs of its earliest runs have been deleted, because of their age."
+    assert (job.whole(), job.get().text) == (f"[gpu-portal: {remark}]\n2\n", "2\n")

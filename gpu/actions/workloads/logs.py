@@ -3,21 +3,16 @@
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from gpu.actions.workloads.transitions import storable
-from gpu.models import LogSegment, Run, WorkerLog
+from gpu.models import LogSegment, WorkerLog
 from gpu.models.workloads.logs import Progress
 from gpu.rules.workloads.log_segments import SHORTEST_FILE, SMALL_SEGMENT, Segment, not_yet_saved
 from gpu.rules.workloads.logs import LogCursor, Piece
-
-#: The longest that a retry waits for the logs of the attempt before it.
-_FINAL_READ_WAIT = timedelta(seconds=15)
 
 
 def append_to_log(
@@ -53,27 +48,6 @@ def close_log(log_id: int, remark: str = "") -> None:
         if not log.closed_at:
             _add(log, log.containers[-1][0] if log.containers else "", [], remark)
             log.closed_at = timezone.now()
-
-
-def continue_logs(run: Run) -> None:
-    """Give a run that has no pods yet the logs of the previous one, whose attempts it goes on from.
-
-    A log whose final read is still under way stays where it is.
-    """
-    _logs_before(run).filter(closed_at__isnull=False).update(run=run, closed_at=None)
-
-
-def must_wait_for_logs(run: Run) -> bool:
-    """Return True if the final read of a log that `continue_logs` needs is likely to end soon."""
-    if not run.replacement.attempts or run.may_have_pods:
-        return False
-    is_early = timezone.now() - run.admitted_at < _FINAL_READ_WAIT
-    return is_early and _logs_before(run).filter(closed_at=None).exists()
-
-
-def _logs_before(run: Run) -> QuerySet[WorkerLog]:
-    previous = Run.objects.filter(workload=run.workload_id).exclude(pk=run.pk).last()
-    return WorkerLog.objects.filter(run=previous)
 
 
 def _is_contiguous(saved: Progress, first: Piece) -> bool:

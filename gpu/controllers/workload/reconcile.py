@@ -8,7 +8,6 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from gpu.actions.workloads.logs import must_wait_for_logs
 from gpu.actions.workloads.transitions import transition
 from gpu.controllers.locks import exclusive
 from gpu.controllers.namespace.sync import NamespaceNotReady
@@ -38,7 +37,9 @@ _TAKING_BACK = (
 def reconcile(workload_id: UUID | str) -> None:
     # If another worker holds the lock for longer than this, the resync retries the workload.
     with exclusive(f"workload {workload_id}", wait=0.5) as held:
-        while held and (workload := one_or_none(_with_objects().filter(pk=workload_id))):
+        if not held:
+            return
+        while workload := one_or_none(_with_objects().filter(pk=workload_id)):
             # Some requests, such as the move of an endpoint, change only `due_at`.
             as_read = {"generation": workload.generation, "due_at": workload.due_at}
             delay = _step(workload)
@@ -68,8 +69,6 @@ def _step(workload: Workload) -> timedelta | None:
             sync_run(live)
         elif is_backing_off(live):
             return _back_off(workload)
-        elif must_wait_for_logs(live.run):
-            return _MIN_RETRY
         elif must_wait_for_loans(workload):
             transition(workload, replace(workload.status, message=_TAKING_BACK))
             return _MIN_RETRY

@@ -9,7 +9,7 @@ from gpu.actions.workloads.lifecycle import end_workload
 from gpu.actions.workloads.transitions import transition
 from gpu.controllers.workload.runs import note_pods, update_run
 from gpu.kube.runs import LiveRun
-from gpu.models import Workload
+from gpu.models import Run, Workload
 from gpu.rules.catalog.products import Replacement
 from gpu.rules.diagnosis import RunSnapshot
 from gpu.rules.diagnosis.node_faults import NodeRefusal
@@ -38,9 +38,14 @@ def replace_run(live: LiveRun, snapshot: RunSnapshot, refusal: NodeRefusal) -> N
 
 def start_over(live: LiveRun, carried: Replacement, queued: Status) -> None:
     """End the run. Once its objects are gone, `requeue` puts the workload first in the queue."""
-    # Ending the run raises the generation by one. A later stop or start invalidates this record.
-    update_run(live.run, successor={"generation": live.workload.generation + 1, **asdict(carried)})
+    # Ending the run raises the generation by one.
+    update_run(live.run, successor=_successor(carried, live.workload.generation + 1))
     end_workload(live.workload, queued)
+
+
+def _successor(carried: Replacement, generation: int) -> dict[str, object]:
+    """Return a value for `Run.successor`. A later stop or start invalidates it."""
+    return {"generation": generation, **asdict(carried)}
 
 
 def _has_other_nodes(workload: Workload, refused_by: list[str]) -> bool:
@@ -68,6 +73,9 @@ def requeue(workload: Workload) -> None:
         put_first(workload)
         return
     transition(workload, workload.status, wait_until=end_of_wait(workload))
+    # It gets all its retries and its whole time limit again, so it inherits only the log.
+    successor = _successor(Replacement(), workload.generation)
+    Run.objects.filter(pk=workload.present_run.pk).update(successor=successor)
     # It takes its turn among the members like any other, but before its owner's later launches.
     first = workload.project.workloads.in_queue().earliest("state_since")
     since = min(workload.present_run.admitted_at, first.state_since - _INSTANT)

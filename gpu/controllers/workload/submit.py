@@ -5,7 +5,6 @@ import secrets
 from django.utils import timezone
 
 from gpu.actions.workloads.lifecycle import end_workload
-from gpu.actions.workloads.logs import continue_logs
 from gpu.controllers.namespace.orphans import is_orphan
 from gpu.controllers.namespace.sync import await_namespace, confirm_namespace, ensure_member_policy
 from gpu.controllers.namespace.volumes import VolumeUnusable, confirm_volumes
@@ -46,8 +45,6 @@ def submit(live: LiveRun) -> None:
             confirm_volumes(workload)
             _confirm_disk(live)
             ensure_member_policy(live.kube, workload.project, live.identity)
-            if run.replacement.attempts:
-                continue_logs(run)
             copy_upload(live)
             created = [o for o in live.manifest if o["kind"] not in activation.ATTACHMENT_KINDS]
             stored = [_create(live, obj) for obj in created]

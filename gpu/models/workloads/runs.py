@@ -93,7 +93,7 @@ class Run(HasSpec, models.Model):
     #: The fields of a `PodHistory`, and when a node last failed to start one of its pods.
     pod_history = models.JSONField(default=dict, db_default={})
     node_fault_at = models.DateTimeField(null=True)
-    #: If the run was ended to be placed again: the fields of the next run's `Replacement`, and the
+    #: If the run was ended to run again: the fields of the next run's `Replacement`, and the
     #: workload's `generation` to which they apply.
     successor = models.JSONField(default=dict, db_default={})
     #: The fields of a `rules.workloads.routes.Route`. Empty while the run has no route.
@@ -145,6 +145,11 @@ class Run(HasSpec, models.Model):
     @property
     def replacement(self) -> Replacement:
         return Scheduling(**self.scheduling).replacement
+
+    @property
+    def is_replacement(self) -> bool:
+        """True if it follows the run before it by the portal's decision, and not by a start."""
+        return bool(Scheduling(**self.scheduling).replaces)
 
     @property
     def placement_timeout(self) -> int:

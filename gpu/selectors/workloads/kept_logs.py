@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import Max, QuerySet
+from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
 from gpu.integrations import log_store
@@ -29,6 +29,9 @@ _threads = ThreadPoolExecutor(4, "log-store")
 #: How long a reader waits for the next segment of a log that is still being saved.
 _STILL_SAVING = timedelta(seconds=25)
 _UNFINISHED = "The end of this log has not been saved. If the workload has just ended, ask again."
+_EXPIRED = "The logs of its earliest runs have been deleted, because of their age."
+#: The log of a run that was placed again before its command had started.
+_NEVER_RAN = Q(size=0, closed_at__isnull=False, run__running_since=None, run__gate_opened_at=None)
 
 
 @dataclass(frozen=True)
@@ -41,81 +44,107 @@ class Remark:
 Part = Segment | Remark
 
 
+class Position(NamedTuple):
+    """A place in a `KeptLog`: the ids of a `WorkerLog` and of one of its segments."""
+
+    log: int
+    segment: int
+
+
+_START = Position(0, 0)
+
+
 def find_kept_log(run: Run, worker: int | None) -> "KeptLog | None":
     """Return the worker's stored log, or None if there is at most `Run.log_tail`.
 
-    That is the case for a run that ended under version 0.1.0.
+    That is the case for a run that ended under version 0.1.0. The log starts with those of the runs
+    that this one replaced, after a retry or a preemption.
     """
     rank = TailIndex(**run.log_marks).worker if worker is None else worker
-    log = WorkerLog.objects.filter(run=run, worker=rank).first()
-    return KeptLog(run, log) if log else None
+    earlier = list(_replaced_by(run))
+    logs = WorkerLog.objects.filter(Q(run=run) | (Q(run__in=earlier) & ~_NEVER_RAN), worker=rank)
+    found = list(logs.select_related("run").defer("run__log_tail").order_by("pk"))
+    return KeptLog(found, any(each.log_deleted for each in earlier)) if found else None
+
+
+def _replaced_by(run: Run) -> Iterator[Run]:
+    """Yield the runs before this one, back to the last that a person started."""
+    earlier = Run.objects.filter(workload=run.workload_id, admitted_at__lt=run.admitted_at)
+    if run.is_replacement:
+        for each in earlier.only("scheduling", "log_deleted").reverse():
+            yield each
+            if not each.is_replacement:
+                return
 
 
 class KeptLog:
-    def __init__(self, run: Run, log: WorkerLog) -> None:
-        self._run, self._log = run, log
+    """One worker's logs from one or more runs, oldest first, read as a single log."""
+
+    def __init__(self, logs: list[WorkerLog], has_lost_start: bool) -> None:
+        self._logs, self._has_lost_start = logs, has_lost_start
         #: If set, only this container's output is read. By default, all attempts are read in order.
         self.container: str | None = None
 
     def is_being_saved(self) -> bool:
-        self._log.refresh_from_db()
-        if self._log.closed_at or not self._run.ended_at:
-            return False
-        written = self._log.segments.order_by("pk").values_list("written_at", flat=True).last()
-        latest = max(self._run.ended_at, written or self._run.ended_at)
-        return timezone.now() - latest < _STILL_SAVING
+        return any(map(_is_being_saved, self._logs))
 
     async def await_saved(self) -> None:
-        while not self._log.closed_at and await run_query(self.is_being_saved):
+        while await run_query(self.is_being_saved):
             await asyncio.sleep(0.1)
 
     def containers(self) -> list[str]:
         """Return the last two containers that printed anything, the latest first."""
-        rows = self._rows().exclude(last_at=0).order_by("-pk").values_list("container", flat=True)
-        latest = rows.first()
-        return [each for each in (latest, rows.exclude(container=latest).first()) if each]
+        rows = self._rows().exclude(last_at=0).values_list("container", flat=True)
+        latest = rows.last()
+        return [each for each in (latest, rows.exclude(container=latest).last()) if each]
 
     def check_store(self) -> None:
         """Raise `Unavailable` now, and not in the middle of a response, if the store is down."""
-        if first := self._rows().filter(data=None).exclude(last_at=0).order_by("pk").first():
+        if first := self._rows().filter(data=None).exclude(last_at=0).first():
             _load(first)
 
-    def start_of_tail(self, lines: int, max_bytes: int) -> int:
-        """Return the id of the segment to start at for the last `lines` lines or `max_bytes`."""
-        row = self._rows().order_by("pk").last()
-        while row:
-            lines -= sum(part.text.count("\n") for part in _load(row) if isinstance(part, Segment))
-            max_bytes -= row.end - row.start
+    def start_of_tail(self, lines: int, max_bytes: int) -> Position:
+        """Return where to start for the last `lines` lines or `max_bytes`."""
+        for position in map(Position._make, self._rows().reverse().values_list("log", "pk")):
+            for row in LogSegment.objects.filter(pk=position.segment):
+                lines -= sum(p.text.count("\n") for p in _load(row) if isinstance(p, Segment))
+                max_bytes -= row.end - row.start
             if lines < 0 or max_bytes <= 0:
-                return row.pk
-            row = self._rows().filter(pk__lt=row.pk).order_by("pk").last()
-        return 0
+                return position
+        return _START
 
-    def start_at_time(self, at: int) -> int:
-        """Return the id of the last segment that ends before `at`, so nothing later is missed."""
-        earlier = self._rows().filter(last_at__range=(1, at - 1)).order_by("pk")
-        return earlier.values_list("pk", flat=True).last() or 0
+    def start_at_time(self, at: int) -> Position:
+        """Return the last segment that ends before `at`, so that nothing later is missed."""
+        earlier = self._rows().filter(last_at__range=(1, at - 1))
+        return Position(*earlier.values_list("log", "pk").last() or _START)
 
-    def parts(self, first_id: int = 0) -> Iterator[Part]:
+    def parts(self, start: Position = _START) -> Iterator[Part]:
         """Return the parts that have been saved so far."""
-        return filter(None, self._parts(first_id, wait=False))
+        return filter(None, self._parts(start, wait=False))
 
-    async def stream(self, first_id: int = 0) -> AsyncIterator[Part]:
+    async def stream(self, start: Position = _START) -> AsyncIterator[Part]:
         """Yield the parts that have been saved so far, and then the rest as they are saved."""
-        parts = self._parts(first_id, wait=True)
+        parts = self._parts(start, wait=True)
         while (part := await in_thread(lambda: next(parts, False))) is not False:
             if isinstance(part, Part):
                 yield part
             else:
                 await asyncio.sleep(0.1)
 
-    def _parts(self, first_id: int, *, wait: bool) -> Iterator[Part | None]:
+    def _parts(self, start: Position, *, wait: bool) -> Iterator[Part | None]:
         """Yield each part in order, and None whenever the next segment is not saved yet."""
+        if self._has_lost_start and start == _START and self.container is None:
+            yield Remark(_EXPIRED)
+        for log in self._logs:
+            if log.pk >= start.log:
+                yield from self._parts_of(log, start.segment if log.pk == start.log else 0, wait)
+
+    def _parts_of(self, log: WorkerLog, first_id: int, wait: bool) -> Iterator[Part | None]:
         end = None
         while True:
             # Asked first, so that a segment that is saved just before the log closes is found.
-            is_growing = wait and not self._log.closed_at and self.is_being_saved()
-            if row := self._rows().filter(pk__gte=first_id).order_by("pk").first():
+            is_growing = wait and _is_being_saved(log)
+            if row := self._rows().filter(log=log, pk__gte=first_id).first():
                 if end is not None and row.start > end:
                     yield Remark(
                         f"{row.start - end:,} bytes are left out here. Of a log over "
@@ -127,22 +156,34 @@ class KeptLog:
                 yield None
             else:
                 break
-        if not self._log.closed_at:
-            yield from self._unsaved_end()
-
-    def _unsaved_end(self) -> Iterator[Part]:
-        """Yield the rest from `Run.log_tail`, in case the saving process was killed."""
-        yield Remark(_UNFINISHED)
-        marks = TailIndex(**self._run.log_marks)
-        saved_until = self._log.segments.aggregate(at=Max("last_at"))["at"] or 0
-        later: list[Piece] = [p for p in marks.pieces(self._run.log_tail) if p.at > saved_until]
-        if later and marks.worker == self._log.worker:
-            yield Remark("These were its last lines.")
-            yield Segment.of(later)
+        # An earlier run's unsaved lines are not those of the container that was asked for.
+        if not log.closed_at and (self.container is None or log is self._logs[-1]):
+            yield from _unsaved_end(log)
 
     def _rows(self) -> QuerySet[LogSegment]:
-        rows = LogSegment.objects.filter(log=self._log)
+        # A run's last segments may be saved after the next run's first, so ids alone give no order.
+        rows = LogSegment.objects.filter(log__in=self._logs).order_by("log_id", "pk")
         return rows if self.container is None else rows.filter(container=self.container)
+
+
+def _is_being_saved(log: WorkerLog) -> bool:
+    if not log.closed_at:
+        log.refresh_from_db(fields=["closed_at"])
+    if log.closed_at or not (ended_at := log.run.ended_at):
+        return False
+    written = log.segments.order_by("pk").values_list("written_at", flat=True).last()
+    return timezone.now() - max(ended_at, written or ended_at) < _STILL_SAVING
+
+
+def _unsaved_end(log: WorkerLog) -> Iterator[Part]:
+    """Yield the rest from `Run.log_tail`, in case the saving process was killed."""
+    yield Remark(_UNFINISHED)
+    marks = TailIndex(**log.run.log_marks)
+    saved_until = log.segments.aggregate(at=Max("last_at"))["at"] or 0
+    later: list[Piece] = [p for p in marks.pieces(log.run.log_tail) if p.at > saved_until]
+    if later and marks.worker == log.worker:
+        yield Remark("These were its last lines.")
+        yield Segment.of(later)
 
 
 async def in_thread(read: Callable[..., T], *arguments: Any) -> T:

@@ -230,8 +230,8 @@ class LogFollower:
         await kept.await_saved()
         tail, cursor = Tail(lines, MAX_BYTES), LogCursor()
         remarks: list[tuple[int, str]] = []
-        first_id = await in_thread(kept.start_of_tail, lines + _MARGIN, MAX_BYTES)
-        async for part in kept.stream(first_id):
+        start = await in_thread(kept.start_of_tail, lines + _MARGIN, MAX_BYTES)
+        async for part in kept.stream(start):
             if isinstance(part, Remark):
                 remarks.append((cursor.at, part.text))
             else:

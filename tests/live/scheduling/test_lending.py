@@ -25,8 +25,9 @@ def total(lab):
 def test_idle_gpus_are_lent_taken_back_and_lent_again(new_lab, total):
     borrower, owner = new_lab(PRODUCT, grant=0), new_lab(PRODUCT, grant=1)
     small = {"cpu": "1", "memory": "1Gi"}
+    job = JOB | {"command": "echo started; sleep 3600"}
     older = borrower.run("older", preemptible=True, gpus=total - 1, **small)
-    newer = borrower.run("newer", preemptible=True, **JOB, **small)
+    newer = borrower.run("newer", preemptible=True, **job, **small)
     assert borrower.quota()["spec"]["hard"][KEY] == str(total)
     assert borrower.line()["used"] == 0
 
@@ -43,6 +44,9 @@ def test_idle_gpus_are_lent_taken_back_and_lent_again(new_lab, total):
     assert len(ok(borrower.api.get(f"workloads/{newer['id']}/runs/"))["results"]) == 2
     intervals = ok(borrower.api.get("ledger/", params={"project": borrower.slug}))["results"]
     assert {interval["preemptible"] for interval in intervals} == {True}
+    borrower.act(newer, "release")
+    borrower.until(newer, "released")
+    assert borrower.log(newer, whole=True) == "started\nstarted\n"
 
 
 @pytest.mark.slow
