@@ -255,6 +255,8 @@ class ObjectRecord:
     exited_at: float = math.inf
     deleted_at: float = math.inf
     exit_code: int | None = None
+    #: When it was marked as having lost its node, unless it recovered before it was deleted.
+    lost_at: float = math.inf
     #: What it may do that no tenant's pod should.
     privileges: tuple[str, ...] = ()
     #: The names of the PersistentVolumeClaims, and of the uploads' Secrets, that it mounts.

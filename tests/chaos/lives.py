@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from portal.sandbox.services.kubeapi import Object
-from tests.chaos.history import Between, ObjectRecord
+from tests.chaos.history import NEVER, Between, ObjectRecord
 from tests.chaos.plan import BYSTANDER, NOTE_VARIABLE, SECRET_NAME
 
 NAME_LABEL, RUN_LABEL = "app.kubernetes.io/name", "gpu-portal/run"
@@ -133,6 +133,11 @@ def _follow_pod(pod: ObjectRecord, obj: Object, when: Between) -> None:
     # The stamp is the end of the grace period.
     asked = seconds(metadata.get("deletionTimestamp"))
     pod.deleted_at = min(pod.deleted_at, asked - metadata.get("deletionGracePeriodSeconds", 0))
+    ready = _condition(obj, "Ready")
+    if (ready.get("status"), _condition(obj, "ContainersReady").get("status")) == ("False", "True"):
+        pod.lost_at = seconds(ready["lastTransitionTime"])
+    elif pod.deleted_at == math.inf and pod.over == NEVER:
+        pod.lost_at = math.inf
     for lap in _laps(obj):
         pod.started_at = min(pod.started_at, seconds(lap.get("startedAt")))
         # From 128 on, a signal has ended it.

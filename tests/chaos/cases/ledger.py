@@ -25,7 +25,7 @@ def never_started():
 
 
 SOUND = {
-    "an end when the pod's node was lost": Story().showing("node lost", 30).booked(12, 30),
+    "an end when the pod's node was lost": Story().change("pod", lost_at=30).booked(12, 30),
     "an empty interval for a slice's job that never started": never_started().booked(55, 55),
     "an estimate from the start of an outage": Story()
     .booked(12, 26, estimated=True)
@@ -53,7 +53,8 @@ BROKEN = [
     ("ledger", "still open", Story().booked(12, math.inf)),
     ("ledger", "starts", Story().booked(11, 51)),
     ("ledger", "ends", Story().booked(12, 54)),
-    ("ledger", "ends", Story().showing("node lost", 30).booked(12, 40)),
+    ("ledger", "ends", Story().change("pod", lost_at=30).booked(12, 40)),
+    ("ledger", "ends", Story().showing("node lost", 30).booked(12, 30)),
     ("ledger", "ends", Story().booked(12, 12)),
     ("ledger", "ends", job().booked(12, 50)),
     ("ledger", "ends", Story().booked(12, 26).also(outages=[(30, 60)])),

@@ -45,9 +45,9 @@ def _fault_in(line: Interval, pod: ObjectRecord, history: History) -> str:
     if line.end == line.start and _never_started_on_a_slice(pod, history):
         return ""
     starts, ends = _starts(pod, history), _ends(pod, history)
-    if lost := pod.signs.get("node lost"):
+    if pod.lost_at < math.inf:
         # Kubernetes takes every node for lost after its API server was frozen.
-        ends.append((lost.earliest - CLOSE_ENOUGH, lost.latest))
+        ends.append((pod.lost_at, pod.lost_at))
     if line.estimated:
         ends = [_estimated_ends(min(first for first, _ in ends), pod, history)]
     for verb, booked, ranges in (("starts", line.start, starts), ("ends", line.end, ends)):
