@@ -35,3 +35,13 @@ class ClusterError(Exception):
         transient = "exceeded quota" in self.message or TRANSIENT_ERROR.search(self.message)
         # An answer with no reason comes from a proxy, and not from Kubernetes.
         return self.status in (400, 403, 404, 413, 422) and bool(self.reason) and not transient
+
+
+def raise_if_starting(readyz: int, version: int | None) -> None:
+    """Raise if the API server is starting, when it denies rights and hides APIs that it has.
+
+    The arguments are the statuses of `/readyz` and, if that was 403, of `/version`. A platform may
+    forbid the first, but not the second, which the portal cannot work without.
+    """
+    if readyz == 429 or readyz >= 500 or version == 403:
+        raise ClusterError(503, "The cluster's API server is not ready yet.")

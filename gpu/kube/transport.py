@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 import urllib3
 from django.conf import settings
 
-from gpu.kube.errors import ClusterError
+from gpu.kube.errors import ClusterError, raise_if_starting
 from gpu.kube.restores import markers
 from gpu.models import Cluster
 
@@ -119,8 +119,6 @@ class Transport:
                 self._probe.release()
 
     def require_started(self) -> None:
-        """Raise if the API server is starting, when it denies rights and hides APIs that it has."""
-
         def status_of(path: str) -> int:
             timeout = (settings.CLUSTER_TIMEOUT, settings.CLUSTER_TIMEOUT)
             with _as_cluster_errors():
@@ -128,10 +126,8 @@ class Transport:
                 response.drain_conn()
             return response.status
 
-        # A platform may forbid /readyz, but not /version, which the portal cannot work without.
         ready = status_of("/readyz")
-        if ready == 429 or ready >= 500 or (ready == 403 and status_of("/version") == 403):
-            raise ClusterError(503, "The cluster's API server is not ready yet.")
+        raise_if_starting(ready, status_of("/version") if ready == 403 else None)
 
     def _api_client(self) -> Any:
         # The client is slow to import, and most web processes never need it.

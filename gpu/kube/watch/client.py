@@ -11,7 +11,7 @@ from typing import Any
 
 from django.conf import settings
 
-from gpu.kube.errors import ClusterError
+from gpu.kube.errors import ClusterError, raise_if_starting
 from gpu.kube.streams import ConnectionPool, Streams, new_event_loop
 from gpu.kube.transport import Transport
 from gpu.kube.watch.trimming import needs_only_metadata
@@ -112,12 +112,8 @@ class WatchClient:
         return turn.cancel
 
     async def _require_started(self) -> None:
-        """Raise if the API server is starting: it denies everything until it has read RBAC."""
-        # A platform may forbid /readyz, but not /version, which the portal cannot work without.
         ready = await self._status_of("/readyz")
-        denies_all = ready == 403 and await self._status_of("/version") == 403
-        if ready == 429 or ready >= 500 or denies_all:
-            raise ClusterError(503, "The cluster's API server is not ready yet.")
+        raise_if_starting(ready, await self._status_of("/version") if ready == 403 else None)
 
     async def _status_of(self, path: str) -> int:
         try:
