@@ -7,8 +7,6 @@ serializers, the web forms and the validation are built from those declarations.
 # `launch_field` returns a dataclass field, which ruff takes for a shared default value.
 # ruff: noqa: RUF009
 
-import posixpath
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -19,7 +17,7 @@ from gpu.rules.refusals import BadValue, Invalid, Problems
 from gpu.rules.serving.endpoints import clean_endpoint
 from gpu.rules.serving.sleep import clean_sleep_after
 from gpu.rules.states import Kind
-from gpu.rules.storage.mounts import HOME, Mount, clean_mounts
+from gpu.rules.storage.mounts import Mount, clean_mounts
 from gpu.rules.storage.sources import GitSource, clean_source
 from gpu.rules.storage.uploads import UploadLayout, clean_upload_id
 from gpu.rules.text import quantities
@@ -30,14 +28,15 @@ from gpu.rules.workloads.ssh_keys import clean_ssh_keys
 from gpu.rules.workloads.values import (
     check_at_most,
     check_range,
-    check_words,
+    clean_args,
     clean_command,
     clean_env,
     clean_health_path,
-    text_size,
+    clean_public,
+    clean_secret_env,
+    clean_working_dir,
 )
 
-MAX_PATH_BYTES = 1024
 MAX_WAIT = 30 * 24 * 3600
 MAX_WORKERS = 256
 MAX_RETRIES = 10
@@ -93,7 +92,7 @@ class Definition:
         label="Arguments",
         form_help="With no command, they go to the image's own entry point.",
         api_help="With no command, the image's entrypoint is kept.",
-        clean=lambda spec, _: _clean_args(spec),
+        clean=lambda spec, _: clean_args(spec.args, spec.command),
     )
     working_dir: str = launch_field(
         FieldType.TEXT,
@@ -105,7 +104,7 @@ class Definition:
         api_help="The folder that it starts in: a full path, or one within its `source` or "
         "`upload`. By default the image's own or, if the command cannot write there and has no "
         "need of it, `HOME`.",
-        clean=lambda spec, _: _clean_working_dir(spec),
+        clean=lambda spec, _: clean_working_dir(spec.working_dir, spec.brings_code),
     )
     #: Run as root inside the pod's own user namespace, which maps to no real user on the node.
     run_as_root: bool = launch_field(
@@ -179,7 +178,7 @@ class Definition:
         label="Secret variables",
         form_help="One NAME=secret to a line, with the secret's name.",
         api_help="The name of a project secret, by variable.",
-        clean=lambda spec, _: _clean_secret_env(spec),
+        clean=lambda spec, _: clean_secret_env(spec.secret_env, spec.env),
     )
     cpu: str = launch_field(
         FieldType.QUANTITY,
@@ -248,7 +247,7 @@ class Definition:
         label="Make it public: anyone who has its address can reach it, with no sign-in",
         api_help="Give a service's port a route that anyone can reach, with no sign-in, on a "
         "cluster that opens apps through routes.",
-        clean=lambda spec, _: _clean_public(spec),
+        clean=lambda spec, _: clean_public(spec.public, spec.port),
     )
     #: Seconds of running, over all attempts. Every job has one.
     max_runtime: int | None = launch_field(
@@ -468,12 +467,6 @@ def clean_definition(
     return replace(spec, **cleaned)
 
 
-def _clean_public(spec: Definition) -> bool:
-    if spec.public and spec.port is None:
-        raise BadValue("A public service needs a port to be reached on.")
-    return spec.public
-
-
 def _clean_runtime(seconds: int | None, product_spec: ProductSpec) -> int | None:
     seconds = min(DEFAULT_RUNTIME, product_spec.max_runtime) if seconds is None else seconds
     return check_range(seconds, 1, product_spec.max_runtime, "The time limit, in seconds,")
@@ -496,26 +489,3 @@ def _clean_upload(spec: Definition) -> str | None:
     if spec.kind != Kind.NOTEBOOK and not spec.command:
         raise BadValue("Give a command too. The image's own cannot be run in an uploaded folder.")
     return clean_upload_id(spec.upload)
-
-
-def _clean_working_dir(spec: Definition) -> str:
-    path = spec.working_dir.strip()
-    if text_size(path) > MAX_PATH_BYTES or not path.isprintable():
-        raise BadValue(f"Give a folder's path, on one line and of at most {MAX_PATH_BYTES} bytes.")
-    if path == "~" or path.startswith("~/"):
-        path = HOME + path[1:]
-    if path and not path.startswith("/") and not spec.brings_code:
-        raise BadValue(f"Give a full path, such as {HOME} or /mnt/data.")
-    return path and posixpath.normpath(re.sub("^/+", "/", path))
-
-
-def _clean_args(spec: Definition) -> list[str]:
-    if spec.args and isinstance(spec.command, str) and spec.command.strip():
-        raise BadValue("A shell command takes no separate arguments. Put them in the command.")
-    return check_words(spec.args)
-
-
-def _clean_secret_env(spec: Definition) -> dict[str, str]:
-    if twice := sorted(spec.secret_env.keys() & spec.env.keys()):
-        raise BadValue(f"{twice[0][:40]} is set as an ordinary variable too.")
-    return {variable: name.strip() for variable, name in clean_env(spec.secret_env).items()}

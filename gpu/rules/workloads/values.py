@@ -1,14 +1,17 @@
 """Checks on single values of a launch, such as its command or its variables."""
 
+import posixpath
 import re
 
 from gpu.rules.refusals import BadValue
+from gpu.rules.storage.mounts import HOME
 from gpu.rules.text import quantities
 
 MAX_COMMAND_BYTES = 32 * 1024
 MAX_COMMAND_WORDS = 256
 MAX_ENV_ENTRIES = 100
 MAX_ENV_BYTES = 64 * 1024
+MAX_PATH_BYTES = 1024
 
 _ENV_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _HEALTH_PATH = re.compile(r"/[!-~]{0,255}")
@@ -30,6 +33,35 @@ def clean_command(command: str | list[str] | None) -> str | list[str] | None:
     if command and not command[0].strip():
         raise BadValue("The first item of a command names the program, and cannot be empty.")
     return check_words(command) if command else None
+
+
+def clean_args(args: list[str], command: str | list[str] | None) -> list[str]:
+    if args and isinstance(command, str) and command.strip():
+        raise BadValue("A shell command takes no separate arguments. Put them in the command.")
+    return check_words(args)
+
+
+def clean_working_dir(given: str, brings_code: bool) -> str:
+    path = given.strip()
+    if text_size(path) > MAX_PATH_BYTES or not path.isprintable():
+        raise BadValue(f"Give a folder's path, on one line and of at most {MAX_PATH_BYTES} bytes.")
+    if path == "~" or path.startswith("~/"):
+        path = HOME + path[1:]
+    if path and not path.startswith("/") and not brings_code:
+        raise BadValue(f"Give a full path, such as {HOME} or /mnt/data.")
+    return path and posixpath.normpath(re.sub("^/+", "/", path))
+
+
+def clean_secret_env(secret_env: dict[str, str], env: dict[str, str]) -> dict[str, str]:
+    if twice := sorted(secret_env.keys() & env.keys()):
+        raise BadValue(f"{twice[0][:40]} is set as an ordinary variable too.")
+    return {variable: name.strip() for variable, name in clean_env(secret_env).items()}
+
+
+def clean_public(public: bool, port: int | None) -> bool:
+    if public and port is None:
+        raise BadValue("A public service needs a port to be reached on.")
+    return public
 
 
 def clean_health_path(path: str, port: int | None) -> str:
