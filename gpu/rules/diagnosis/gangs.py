@@ -10,7 +10,7 @@ GPUs. A retry is a new run of all the workers, with a gate of its own.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -57,26 +57,31 @@ def worker_addresses(snapshot: RunSnapshot) -> list[str]:
 
 def may_start(snapshot: RunSnapshot) -> bool:
     """Return True if every worker is waiting at the gate, or some still are after it was opened."""
-    waiting = sum(map(is_at_gate, snapshot.live_pods))
+    waiting = _count_workers(filter(is_at_gate, snapshot.live_pods))
     needed = 1 if snapshot.gate_is_open else snapshot.definition.workers
     return waiting >= needed and bool(worker_addresses(snapshot))
 
 
-def _placed(snapshot: RunSnapshot) -> list[Obj]:
-    return [pod for pod in snapshot.live_pods if dig(pod, "spec", "nodeName")]
+def _count_workers(pods: Iterable[Obj]) -> int:
+    """A worker can briefly have two pods, if the Job controller's cache is behind."""
+    return len(set(map(rank_of, pods)))
 
 
-def all_placed_at(pods: Sequence[Obj], snapshot: RunSnapshot) -> datetime | None:
+def _placed(pods: Iterable[Obj]) -> list[Obj]:
+    return [pod for pod in pods if dig(pod, "spec", "nodeName")]
+
+
+def all_placed_at(pods: Iterable[Obj], snapshot: RunSnapshot) -> datetime | None:
     """Return when the last worker got a node, or None if one still has none."""
-    times = [placed_at(pod) or snapshot.now for pod in pods if dig(pod, "spec", "nodeName")]
-    return max(times) if len(times) >= snapshot.definition.workers else None
+    if _count_workers(placed := _placed(pods)) < snapshot.definition.workers:
+        return None
+    return max(placed_at(pod) or snapshot.now for pod in placed)
 
 
 def is_partly_placed(snapshot: RunSnapshot) -> bool:
     """Return True if some workers hold a node while others are still waiting for one."""
     # A worker that has ended has no live pod either, but it is not waiting.
-    ever_placed = sum(bool(dig(pod, "spec", "nodeName")) for pod in snapshot.pods)
-    is_partial = bool(_placed(snapshot)) and ever_placed < snapshot.definition.workers
+    is_partial = bool(_placed(snapshot.live_pods)) and not all_placed_at(snapshot.pods, snapshot)
     return bool(snapshot.placement_timeout) and is_partial and not snapshot.gate_is_open
 
 
@@ -84,7 +89,7 @@ def is_overdue(snapshot: RunSnapshot) -> bool:
     """Return True if a worker has held its node for the placement timeout, waiting for others."""
     if not is_partly_placed(snapshot):
         return False
-    first = min(placed_at(pod) or snapshot.now for pod in _placed(snapshot))
+    first = min(placed_at(pod) or snapshot.now for pod in _placed(snapshot.live_pods))
     return snapshot.now - first >= timedelta(seconds=snapshot.placement_timeout)
 
 
@@ -93,12 +98,17 @@ def with_placement_notice(finding: Diagnosis, snapshot: RunSnapshot) -> Diagnosi
     if not is_partly_placed(snapshot) or finding.status.state != State.PENDING:
         return finding
     notice = (
-        f"So far there is room for {len(_placed(snapshot))} of its {snapshot.definition.workers} "
-        f"workers, and none starts until all can. After {in_words(snapshot.placement_timeout)} "
-        "like this, all are withdrawn and it waits again."
+        f"So far there is room for {_room_in_words(snapshot)}, and none starts until all can. "
+        f"After {in_words(snapshot.placement_timeout)} like this, all are withdrawn "
+        "and it waits again."
     )
     cause = f"{finding.status.message} " if finding.status.reason != Reason.STARTING else ""
     return replace(finding, status=replace(finding.status, message=cause + notice))
+
+
+def _room_in_words(snapshot: RunSnapshot) -> str:
+    placed = _count_workers(_placed(snapshot.live_pods))
+    return f"{placed} of its {snapshot.definition.workers} workers"
 
 
 def withdrawal_in(
@@ -110,10 +120,8 @@ def withdrawal_in(
     watcher's cache can be stale, so act on the result only if the snapshot is from the API server.
     """
     if outcome is None and is_overdue(snapshot):
-        cause = (
-            f"There was room for only {len(_placed(snapshot))} of its "
-            f"{snapshot.definition.workers} workers within {in_words(snapshot.placement_timeout)}"
-        )
+        timeout = in_words(snapshot.placement_timeout)
+        cause = f"There was room for only {_room_in_words(snapshot)} within {timeout}"
     elif outcome and _lost_a_worker_at_the_gate(snapshot, outcome):
         cause = "One of its workers was removed before they could start"
     else:

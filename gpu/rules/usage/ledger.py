@@ -54,7 +54,8 @@ def spans_in(
     for pod, is_gone in [*((p, False) for p in snapshot.pods), *((p, True) for p in departed)]:
         if not dig(pod, "spec", "nodeName"):
             continue
-        start: datetime | None = placed_at(pod) or snapshot.now
+        placed = placed_at(pod) or snapshot.now
+        start: datetime | None = placed
         end = _released_at(pod, snapshot.now, is_gone=is_gone)
         if snapshot.definition.kind == Kind.JOB and dig(pod, "spec", "restartPolicy") == "Always":
             start, end = (
@@ -62,7 +63,8 @@ def spans_in(
                 _finished_before_late_removal(pod, snapshot) or end,
             )
         elif snapshot.placement_timeout:
-            start = held_from or all_placed_at([*snapshot.pods, *departed], snapshot)
+            complete = held_from or all_placed_at([*snapshot.pods, *departed], snapshot)
+            start = complete and max(complete, placed)
         if (is_gone or is_deleting(pod) or is_terminal(pod)) and (lost := _lost_at(pod)):
             end = min(lost, end or lost)
         if start and uid_of(pod) in snapshot.history.faults:

@@ -20,6 +20,12 @@ def gang():
     return story
 
 
+def one_worker_twice():
+    story = gang()
+    story.things[-1].rank = 0
+    return story
+
+
 def never_started():
     return job(SLICE).change("pod", started_at=math.inf)
 
@@ -64,4 +70,5 @@ BROKEN = [
     ("ledger", "starts", never_started().booked(55, 56)),
     ("ledger", "ends", job(SLICE).change("pod", exited_at=20)),
     ("ledger", "starts", gang().booked(12, 49)),
+    ("ledger", "starts", one_worker_twice()),
 ]

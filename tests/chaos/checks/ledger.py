@@ -63,8 +63,8 @@ def _fault_in(line: Interval, pod: ObjectRecord, history: History) -> str:
 
 def _starts(pod: ObjectRecord, history: History) -> list[Range]:
     placed = (pod.placed_at, pod.placed_at)
-    if workers := _placed_together(pod, history):
-        return [(max(workers), max(workers))]
+    if complete := _all_workers_placed(pod, history):
+        return [(max(at, pod.placed_at),) * 2 for at in complete]
     if not _waits_on_the_portal(pod, history):
         return [placed]
     # The portal lets it start by making a Secret, and notes the time just afterwards.
@@ -99,17 +99,24 @@ def _estimated_ends(earliest_end: float, pod: ObjectRecord, history: History) ->
     return first, pod.over.latest
 
 
-def _placed_together(pod: ObjectRecord, history: History) -> list[float]:
-    """When each worker of the pod's run got a node, if the portal starts them together."""
+def _all_workers_placed(pod: ObjectRecord, history: History) -> list[float]:
+    """When the last worker of the pod's run got a node, if the portal starts them together.
+
+    Kubernetes can give a worker a second pod, whose placing may then be taken for that moment.
+    """
     order = history.orders[pod.name]
     if order.workers == 1 or history.role_of(order) == "kueue":
         return []
-    times = [each.placed_at for each in history.things_of(pod.name, "Pod") if each.run == pod.run]
-    return times + [math.inf] * (order.workers - len(times))
+    pods = [each for each in history.things_of(pod.name, "Pod") if each.run == pod.run]
+    complete = max(
+        min((each.placed_at for each in pods if each.rank == rank), default=math.inf)
+        for rank in range(order.workers)
+    )
+    return [complete, *(each.placed_at for each in pods if complete < each.placed_at < math.inf)]
 
 
 def _may_be_missing(pod: ObjectRecord, history: History) -> bool:
-    if math.inf in _placed_together(pod, history):
+    if math.inf in _all_workers_placed(pod, history):
         return True
     if _never_started_on_a_slice(pod, history):
         return True

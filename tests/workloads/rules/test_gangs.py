@@ -35,6 +35,13 @@ def worker(rank, state=AT_GATE, placed=10, **status):
     return pod
 
 
+def second_pod(rank, **options):
+    """The Job controller makes one if its cache is behind, and deletes it a moment later."""
+    pod = worker(rank, **options)
+    pod["metadata"] |= {"name": "second", "uid": "second"}
+    return pod
+
+
 def exited(rank, code):
     ended = {"exitCode": code, "reason": "Error", "startedAt": ago(9), "finishedAt": ago(1)}
     return worker(rank, {"terminated": ended}, phase="Failed" if code else "Succeeded")
@@ -98,6 +105,21 @@ def test_workers_are_charged_from_when_the_last_one_has_a_node():
     # A run can be stopped before the watcher has recorded that time.
     first, last = spans_in(snapshot(JOB, LONG_PLACED, worker(1)))
     assert first.start == last.start == placed_at(worker(1)) > placed_at(LONG_PLACED)
+
+
+def test_two_pods_of_one_worker_do_not_stand_for_two_workers():
+    pods = (LONG_PLACED, second_pod(0, placed=30), UNPLACED)
+    assert spans_in(snapshot(JOB, *pods)) == []
+    assert gangs.is_overdue(snapshot(JOB, *pods))
+    assert "room for 1 of its 2 workers" in diagnose(snapshot(JOB, *pods)).status.message
+    pulling = worker(1, {"waiting": {"reason": "ContainerCreating"}})
+    assert not gangs.may_start(snapshot(JOB, worker(0), second_pod(0), pulling))
+
+
+def test_no_pod_is_charged_from_before_it_had_a_node():
+    late, complete = second_pod(1, placed=4), placed_at(worker(1))
+    spans = spans_in(snapshot(JOB, worker(0), worker(1), late), held_from=complete)
+    assert [span.start for span in spans] == [complete, complete, placed_at(late)]
 
 
 @pytest.mark.parametrize(("attempts", "is_retried"), [(0, True), (1, True), (2, False)])
