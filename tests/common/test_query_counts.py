@@ -9,7 +9,7 @@ from gpu.actions.quota.grants import grant_gpus
 from gpu.models import Grant, Hold, Membership, Project, Reading, Run, Workload
 from gpu.rules.notifications.notices import Topic
 from tests.support.data.belongings import add_belongings
-from tests.support.data.past import add_past
+from tests.support.data.past import add_past, sum_ledger
 from tests.support.plugins.cast import SYSTEM
 from tests.support.web.pages import every_page
 
@@ -29,6 +29,8 @@ def grow(cast, numbers, past):
     add_past(projects, past)
     # The past may all lie before this month, and an empty report takes a query less.
     Hold.objects.filter(pk=cast.project.holds.latest("started_at").pk).update(ended_at=Now())
+    # That can outdate this month's sums, and a report without sums takes a query less too.
+    sum_ledger()
     Workload.objects.filter(
         pk=cast.project.workloads.standalone().filter(state="released").first().pk
     ).update(state="stopped")

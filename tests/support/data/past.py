@@ -190,6 +190,10 @@ def add_past(projects, count):
         cursor.execute("DROP TABLE past")
     # The caller may have turned off triggers, one of which notes the ledger's changes.
     LedgerChange.objects.create(since=ledger_start())
+    sum_ledger()
+
+
+def sum_ledger():
     while sum_next_period(start_of_day(timezone.now(), settings.ACCOUNTING_TIME_ZONE)):
         pass
 
