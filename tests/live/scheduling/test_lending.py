@@ -62,7 +62,9 @@ def test_a_borrower_gives_back_the_cpu_that_a_launch_lacks(new_lab, total, kube)
     assert len(loans) < total
     mine = owner.run("mine", cpu="4", memory="1Gi")
     assert ("pending", "insufficient_resources") in owner.history(mine)
-    preempted = [each for each in loans if ("queued", "preempted") in borrower.history(each)]
+    # Kubernetes can give the CPU away before the portal has confirmed that the loan has gone.
+    eventually(lambda: ("queued", "preempted") in borrower.history(loans[-1]))
+    preempted = [each for each in loans if ("releasing", "preempted") in borrower.history(each)]
     assert preempted == loans[-1:]
 
 
