@@ -39,9 +39,11 @@ def await_namespace(project: Project) -> None:
     if not _needs_sync(project):
         return
     if _is_due(status) and not status.sync_error:
-        sync_namespace(project.pk, wait=_QUOTA_WAIT)
+        has_synced = sync_namespace(project.pk, wait=_QUOTA_WAIT)
         status.refresh_from_db()
-        if _is_due(status) and not status.sync_error:
+        # This sync covered every change from before the call. Waiting for later ones too would
+        # hold back all of a project's launches for as long as its grants or loans keep changing.
+        if not has_synced and _is_due(status) and not status.sync_error:
             raise NamespaceNotReady("The project's quota is being written.")
     if status.sync_error:
         raise NamespaceNotReady(status.sync_error)
@@ -64,11 +66,12 @@ def confirm_namespace(project: Project) -> None:
         )
 
 
-def sync_namespace(project_id: int, wait: float = 0) -> None:
+def sync_namespace(project_id: int, wait: float = 0) -> bool:
+    """Return False if no sync was due, or if another worker was still running one after `wait`."""
     with exclusive(f"namespace {project_id}", wait=wait) as held:
         project = Project.objects.with_status().filter(pk=project_id).first() if held else None
         if project is None or not _is_due(project.status):
-            return
+            return False
         error, due = "", _next_boundary(project)
         try:
             if project.mode is QuotaMode.MANAGED:
@@ -88,6 +91,7 @@ def sync_namespace(project_id: int, wait: float = 0) -> None:
             # If an action has requested another sync meanwhile, keep its due time.
             status.filter(sync_due_at=project.status.sync_due_at).update(sync_due_at=due)
             enqueue.project_changed(project_id)
+    return True
 
 
 def _needs_sync(project: Project) -> bool:
